@@ -1,0 +1,1 @@
+"""Generators, checks, and the modules that tests and benchmarks share."""
