@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.22)
+project(varve VERSION 0.1.0 LANGUAGES C)
+
+option(VARVE_TESTS "Build the tests" OFF)
+option(VARVE_BENCH "Build the benchmark's load program" OFF)
+option(VARVE_SLOW_CHECKS "Check lock order and whole structures at run time" OFF)
+set(VARVE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 VARVE_VERSION="${PROJECT_VERSION}"
+                        VARVE_SLOW_CHECKS=$<BOOL:${VARVE_SLOW_CHECKS}>)
+add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wformat=2 -Wno-missing-field-initializers -fno-omit-frame-pointer
+                    -fmacro-prefix-map=${CMAKE_SOURCE_DIR}/=
+                    # Messages for people are cut short on purpose.
+                    $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
+add_link_options(LINKER:--as-needed)
+if(VARVE_SANITIZE)
+    add_compile_options(-fsanitize=${VARVE_SANITIZE} -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=${VARVE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
+                  libevent sqlite3 inih libisal libxxhash libzstd liblz4 snappy zlib)
+
+include(src/wire/generate.cmake OPTIONAL)
+
+file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/main\\.c$")
+add_library(varve_core STATIC ${CORE_SOURCES} ${VARVE_GENERATED_SOURCES})
+target_include_directories(varve_core PUBLIC src ${CMAKE_BINARY_DIR}/generated)
+target_link_libraries(varve_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+
+if(EXISTS ${CMAKE_SOURCE_DIR}/src/server/main.c)
+    add_executable(varved src/server/main.c)
+    target_link_libraries(varved PRIVATE varve_core)
+endif()
+
+if(VARVE_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
+if(VARVE_BENCH)
+    add_subdirectory(bench)
+endif()

@@ -1,0 +1,25 @@
+/* Time, from any thread. `now` is monotonic and positive; `wall` is the calendar's and may jump. */
+#pragma once
+
+#include "base/check.h"
+
+struct clock {
+    const struct clock_functions *functions;
+};
+
+struct clock_functions {
+    int64_t (*now_us)(struct clock *clock);
+    int64_t (*wall_ms)(struct clock *clock);
+};
+
+static inline int64_t clock_now_us(struct clock *clock) {
+    return clock->functions->now_us(clock);
+}
+
+static inline int64_t clock_now_ms(struct clock *clock) {
+    return clock_now_us(clock) / 1000;
+}
+
+static inline int64_t clock_wall_ms(struct clock *clock) {
+    return clock->functions->wall_ms(clock);
+}

@@ -1,0 +1,25 @@
+# Each FOLDER/NAME_test.c is a program and a test, labelled with its folder. The other C files of
+# these folders form one library that all of them link.
+set(SUITES unit model sim fuzz threads)
+
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+list(TRANSFORM SUITES APPEND "/*.c" OUTPUT_VARIABLE PATTERNS)
+file(GLOB SUPPORT_SOURCES CONFIGURE_DEPENDS support/*.c ${PATTERNS})
+list(FILTER SUPPORT_SOURCES EXCLUDE REGEX "_test\\.c$")
+add_library(test_support STATIC ${SUPPORT_SOURCES})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC varve_core PkgConfig::CMOCKA)
+# cmocka passes each test a state that most have no use for.
+target_compile_options(test_support PUBLIC -Wno-unused-parameter)
+
+foreach(SUITE ${SUITES})
+    file(GLOB TEST_SOURCES CONFIGURE_DEPENDS ${SUITE}/*_test.c)
+    foreach(SOURCE ${TEST_SOURCES})
+        get_filename_component(NAME ${SOURCE} NAME_WE)
+        add_executable(${NAME} ${SOURCE})
+        target_link_libraries(${NAME} PRIVATE test_support)
+        add_test(NAME ${NAME} COMMAND ${NAME})
+        set_tests_properties(${NAME} PROPERTIES LABELS ${SUITE} TIMEOUT 900)
+    endforeach()
+endforeach()
