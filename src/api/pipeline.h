@@ -1,0 +1,60 @@
+/* The requests of one connection: frames in, frames out. It knows nothing of sockets, so the
+ * server and the simulator drive the same code. Call it only on its loop.
+ *
+ * P1: Replies keep the order of the requests.
+ * P2: A produce begins once all earlier requests have ended or, if they are produces, appended.
+ * P3: Any other request begins once all earlier replies are sent.
+ * P4: A frame that cannot be served closes the connection, after the replies before it. */
+#pragma once
+
+#include "api/request.h"
+
+enum { PIPELINE_DEPTH_MAX = 32 };
+
+struct dispatcher; /* What all pipelines share. See broker_dispatcher. */
+struct pipeline;
+
+struct pipeline_options {
+    struct dispatcher *dispatcher;
+    int loop;
+    struct peer peer; /* Its strings must outlive the pipeline. */
+    /* Called from a task of its own when there may be output, room for a frame, or an end. It may
+     * call any function here. Never called after pipeline_close. */
+    void (*on_change)(void *context);
+    void *context;
+};
+
+struct pipeline *pipeline_new(const struct pipeline_options *options);
+
+/* Cancels requests that have begun, and drops the rest and all output. Once the last has ended,
+ * frees the pipeline and posts `closed`. */
+void pipeline_close(struct pipeline *pipeline, struct task *closed);
+
+/* False while PIPELINE_DEPTH_MAX requests are unanswered, and once no more will be served. */
+bool pipeline_has_room(const struct pipeline *pipeline);
+
+/* Takes `frame`: a header and a body, without the size before them. Needs room. The handler may run
+ * in place. */
+void pipeline_push(struct pipeline *pipeline, struct chunk *frame);
+
+/* The same for a caller that has reserved no memory. */
+void pipeline_push_copy(struct pipeline *pipeline, struct bytes frame);
+
+/* The client has hung up, or the broker is stopping. Frames still run, since a produce may need no
+ * reply, but any request that parks is cancelled. */
+void pipeline_hurry(struct pipeline *pipeline);
+
+/* Describes the bytes that are ready to send, sizes included. Returns how many pieces it filled. */
+size_t pipeline_gather(const struct pipeline *pipeline, struct iovec *pieces, size_t count_max);
+
+/* Reports that the first `bytes` of them have been sent. */
+void pipeline_consume(struct pipeline *pipeline, size_t bytes);
+
+/* True if every request has ended and its reply is sent. */
+bool pipeline_is_idle(const struct pipeline *pipeline);
+
+/* True if unsent output holds memory that others wait for. */
+bool pipeline_blocks_others(const struct pipeline *pipeline);
+
+/* Why the connection must now be closed, or NULL. The caller logs it. */
+const char *pipeline_failure(const struct pipeline *pipeline);

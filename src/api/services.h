@@ -1,0 +1,15 @@
+/* What handlers call on. Only `api` sees this struct: the modules below get just the parts that
+ * they use, when they open. Fixed while any request runs. */
+#pragma once
+
+#include "os/budget.h"
+#include "os/host.h"
+
+struct services {
+    struct host host;
+    const struct settings *settings;
+    struct budget *reply_budget; /* For the records that fetches read. */
+    struct store *store;
+    struct catalog *catalog;
+    struct topics *topics;
+};
