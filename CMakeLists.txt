@@ -28,7 +28,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
                   libevent sqlite3 inih libisal libxxhash libzstd liblz4 snappy zlib)
 
-include(src/wire/generate.cmake OPTIONAL)
+include(src/wire/generate.cmake)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/main\\.c$")

@@ -1,0 +1,1 @@
+"""Generates the C codecs of Kafka's messages from the tables in src/wire/messages."""
