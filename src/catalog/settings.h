@@ -1,0 +1,116 @@
+/* The broker's settings. To add one, give it a field here and a row in settings_table.c, then
+ * run `UPDATE_DOCS=1 settings_test` to rewrite docs/settings.md.
+ *
+ * Call _init, then the sources from weakest to strongest (file, environment, flags), then _finish.
+ * From then on nothing changes, and any thread may read. Every failure is a message for the
+ * operator that names the cause and the fix. */
+#pragma once
+
+#include "base/logger.h"
+#include "catalog/topic_config.h"
+
+enum durability { DURABILITY_FSYNC, DURABILITY_OS };
+
+struct endpoint {
+    const char *host; /* A name or an address, without brackets. Empty for every interface. */
+    uint16_t port;    /* 0 for any free one. */
+};
+
+struct listener_setting {
+    const char *name;
+    struct endpoint bound;
+    /* What clients are told. It is `bound` unless set, so the server must fill in an empty or
+     * wildcard host, and a port of 0. */
+    struct endpoint advertised;
+};
+
+struct broker_settings {
+    int32_t node_id;
+    const char *rack; /* Or NULL. */
+    const char *data_dir;
+    enum logger_level log_level;
+    int64_t memory_bytes;
+
+    /* The network. _finish derives `listeners`, `has_admin` and `admin` from the texts. */
+    const char *listeners_text;
+    const char *advertised_listeners_text;
+    const char *admin_text;
+    struct {
+        struct listener_setting *items;
+        size_t count; /* At least 1. */
+    } listeners;
+    bool has_admin;
+    struct endpoint admin;
+    int32_t network_thread_count; /* 0 for one a core. */
+    int32_t io_thread_count;
+    int32_t socket_request_max_bytes;
+    int64_t connections_max_idle_ms; /* Negative for no limit. */
+    int32_t max_connections;
+
+    /* Storage. */
+    enum durability durability;
+    int64_t journal_bytes;
+    int64_t checkpoint_interval_ms;
+    int64_t disk_reserve_bytes;
+    int64_t retention_check_interval_ms;
+
+    /* Topics. */
+    bool can_auto_create_topics;
+    bool can_delete_topics;
+    int32_t default_partition_count;
+    int32_t default_replication_factor;
+    int32_t partition_count_max; /* Over all topics. */
+    int32_t describe_partition_count_max;
+    struct topic_config topic_defaults;
+
+    /* Produce and fetch. */
+    int64_t inflated_batch_bytes_max;
+    int32_t fetch_max_bytes;
+    int32_t fetch_session_count_max;
+    int32_t producer_id_expiration_ms;
+    int32_t producer_id_expiration_check_interval_ms;
+
+    /* Groups. */
+    int32_t group_initial_rebalance_delay_ms;
+    int32_t group_min_session_timeout_ms;
+    int32_t group_max_session_timeout_ms;
+    int32_t group_max_size;
+    int32_t offset_metadata_max_bytes;
+    int32_t offsets_retention_minutes;
+    int64_t offsets_retention_check_interval_ms;
+    int32_t offsets_topic_partition_count;
+    int32_t offsets_topic_segment_bytes;
+
+    /* Private. */
+    struct arena arena;
+    const char **given; /* For each setting, the plain text that a source gave, or NULL. */
+};
+
+void broker_settings_init(struct broker_settings *settings);
+void broker_settings_deinit(struct broker_settings *settings);
+static inline void broker_settings_cleanup(struct broker_settings *settings) {
+    broker_settings_deinit(settings);
+}
+
+/* Reads KEY=VALUE lines. An unknown key is an error. */
+MUST_USE bool broker_settings_read_file(struct broker_settings *settings, const char *path,
+                                        struct error *err);
+
+/* Reads `environment`, which is laid out as `environ` is: VARVE_NUM_PARTITIONS gives
+ * num.partitions. An unknown VARVE_ variable is logged as a warning. */
+MUST_USE bool broker_settings_read_environment(struct broker_settings *settings,
+                                               char *const *environment, struct error *err);
+
+/* For flags: --data-dir is log.dirs, --listen is listeners, --advertise is advertised.listeners
+ * and --admin is admin.listener. _assign takes the KEY=VALUE of --set. */
+MUST_USE bool broker_settings_set(struct broker_settings *settings, const char *name,
+                                  const char *value, struct error *err);
+MUST_USE bool broker_settings_assign(struct broker_settings *settings, const char *assignment,
+                                     struct error *err);
+
+/* Derives fields, and checks the settings against each other. */
+MUST_USE bool broker_settings_finish(struct broker_settings *settings, struct error *err);
+
+/* Every setting, with its default and help: as plain text for --help, and as the reference page. */
+void broker_settings_write_help(struct writer *out);
+void broker_settings_write_reference(struct writer *out);
