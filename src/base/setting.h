@@ -17,6 +17,8 @@ enum setting_type {    /* The field's type, and the text: */
     SETTING_LIST,      /* const char *: any items, with commas between them. */
 };
 
+enum { SETTING_TEXT_BYTES_MAX = INT16_MAX };
+
 /* The `pos` of a setting that is checked, but has no field. */
 #define SETTING_NO_FIELD SIZE_MAX
 
@@ -43,6 +45,17 @@ const char *setting_normalize(const struct setting *setting, struct bytes text,
 
 /* Says what is allowed, such as "a whole number from 1 to 9". */
 void setting_write_allowed(const struct setting *setting, struct writer *out);
+
+struct bytes setting_trim(struct bytes text);
+
+/* Walks the items of a list, each trimmed. Blank text has none. */
+struct setting_items {
+    struct bytes rest;
+    bool has_more;
+};
+
+struct setting_items setting_items_of(struct bytes list);
+MUST_USE bool setting_items_next(struct setting_items *items, struct bytes *out);
 
 /* Finds the name that a mistyped one most likely meant. Set `wanted`, and offer each name. */
 struct nearest_name {
