@@ -32,7 +32,7 @@
 
 /* `item` points at each item in turn. Works on any struct with `items` and `count`. */
 #define ARRAY_EACH(item, array)                                                                    \
-    for (__typeof__((array)->items) item = (array)->items;                                         \
+    for (__typeof__(&*(array)->items) item = (array)->items;                                       \
          item != NULL && item != (array)->items + (array)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression)
 

@@ -1,0 +1,150 @@
+#include "sim/executor.h"
+
+#include "base/mutex.h"
+
+static struct sim_executor *sim_of(struct executor *executor) {
+    return CONTAINER_OF(executor, struct sim_executor, executor);
+}
+
+static struct timer *timer_of(struct link *link) {
+    return CONTAINER_OF(link, struct timer, task.link);
+}
+
+static void post_all(struct executor *executor, struct list *tasks) {
+    for (struct link *link = list_pop(tasks); link != NULL; link = list_pop(tasks)) {
+        struct task *task = CONTAINER_OF(link, struct task, link);
+        CHECK(task->run != NULL);
+        CHECK(task->place >= TASK_ON_WORKER && task->place < executor->loop_count);
+        list_append(&sim_of(executor)->queues[task->place + 1], link);
+    }
+}
+
+static void cancel_timer(struct executor *executor, struct timer *timer) {
+    struct sim_executor *sim = sim_of(executor);
+    CHECK(timer->task.place >= 0 && timer->task.place < executor->loop_count);
+    CHECK(sim->place == timer->task.place || sim->place == SIM_OUTSIDE);
+    if (timer_is_set(timer)) list_remove(&sim->timers, &timer->task.link);
+    timer->slot = 0;
+}
+
+static void set_timer(struct executor *executor, struct timer *timer, int64_t due_us) {
+    struct sim_executor *sim = sim_of(executor);
+    cancel_timer(executor, timer);
+    timer->due_us = due_us;
+    timer->slot = 1;
+    struct link *next = sim->timers.first;
+    while (next != NULL && timer_of(next)->due_us <= due_us) next = next->next;
+    list_insert(&sim->timers, &timer->task.link, next);
+}
+
+static void halt(struct executor *executor, const struct error *cause) {
+    struct sim_executor *sim = sim_of(executor);
+    if (sim->on_halt == NULL) test_fail("halted: %s", cause->text);
+    sim->on_halt(sim, cause);
+}
+
+static int64_t now_us(struct clock *clock) {
+    return CONTAINER_OF(clock, struct sim_executor, clock)->now_us;
+}
+
+static int64_t wall_ms(struct clock *clock) {
+    struct sim_executor *sim = CONTAINER_OF(clock, struct sim_executor, clock);
+    return sim->now_us / 1000 + sim->wall_offset_ms;
+}
+
+/* Uneven weights let one thread fall far behind the others, which a fair choice never would. */
+static void choose_weights(struct sim_executor *sim) {
+    for (size_t i = 0; i < COUNT_OF(sim->weights); i++) {
+        sim->weights[i] = 1 << prng_between(&sim->prng, 0, 5);
+    }
+}
+
+void sim_executor_init(struct sim_executor *executor, uint64_t seed, int loop_count) {
+    static const struct executor_functions executor_functions = {
+        .post_all = post_all, .set_timer = set_timer, .cancel_timer = cancel_timer, .halt = halt};
+    static const struct clock_functions clock_functions = {.now_us = now_us, .wall_ms = wall_ms};
+    CHECK(loop_count > 0 && loop_count <= SIM_LOOP_COUNT_MAX);
+    *executor = (struct sim_executor){
+        .executor = {.functions = &executor_functions, .loop_count = loop_count},
+        .clock = {.functions = &clock_functions},
+        .worker_count = 4,
+        .stall_us_max = 1000,
+        .wall_offset_ms = 1700000000000,
+        .now_us = 1000000,
+        .place = SIM_OUTSIDE,
+        .prng = {seed},
+    };
+    choose_weights(executor);
+}
+
+static bool is_ready(const struct sim_executor *sim, int place) {
+    if (place == TASK_ON_WORKER && sim->busy_worker_count >= sim->worker_count) return false;
+    return sim->queues[place + 1].count > 0;
+}
+
+static struct task *take_posted(struct sim_executor *sim) {
+    int chosen = SIM_OUTSIDE;
+    int total = 0;
+    for (int place = TASK_ON_WORKER; place < sim->executor.loop_count; place++) {
+        if (!is_ready(sim, place)) continue;
+        int weight = sim->weights[place + 1];
+        total += weight;
+        if (prng_between(&sim->prng, 1, total) <= weight) chosen = place;
+    }
+    if (chosen == SIM_OUTSIDE) return NULL;
+    struct list *queue = &sim->queues[chosen + 1];
+    struct link *link = queue->first;
+    size_t skipped = chosen == TASK_ON_WORKER ? prng_index(&sim->prng, queue->count) : 0;
+    for (; skipped > 0; skipped--) link = link->next;
+    list_remove(queue, link);
+    return CONTAINER_OF(link, struct task, link);
+}
+
+static struct task *take_timer(struct sim_executor *sim, int64_t deadline_us) {
+    if (sim->timers.first == NULL) return NULL;
+    struct timer *timer = timer_of(sim->timers.first);
+    if (timer->due_us > deadline_us) return NULL;
+    list_remove(&sim->timers, &timer->task.link);
+    timer->slot = 0;
+    sim->now_us = MAX(sim->now_us, timer->due_us);
+    return &timer->task;
+}
+
+bool sim_executor_step(struct sim_executor *executor, int64_t deadline_us) {
+    mutex_check_none_held();
+    if (++executor->step_count % 256 == 0) choose_weights(executor);
+    struct task *task = NULL;
+    if (prng_chance(&executor->prng, 50)) task = take_timer(executor, executor->now_us);
+    if (task == NULL) task = take_posted(executor);
+    if (task == NULL) task = take_timer(executor, MAX(deadline_us, executor->now_us));
+    if (task == NULL) {
+        executor->now_us = MAX(executor->now_us, deadline_us);
+        return false;
+    }
+    int outer_place = executor->place;
+    int workers = task->place == TASK_ON_WORKER;
+    executor->now_us += prng_between(&executor->prng, 1, 10);
+    executor->place = task->place;
+    executor->busy_worker_count += workers;
+    task->run(task);
+    mutex_check_none_held();
+    executor->busy_worker_count -= workers;
+    executor->place = outer_place;
+    return true;
+}
+
+bool sim_executor_is_empty(const struct sim_executor *executor) {
+    size_t count = executor->timers.count;
+    for (size_t i = 0; i < COUNT_OF(executor->queues); i++) count += executor->queues[i].count;
+    return count == 0;
+}
+
+void sim_executor_block(struct sim_executor *executor) {
+    mutex_check_none_held();
+    bool is_on_a_loop = executor->place >= 0;
+    CHECK(!is_on_a_loop);
+    if (executor->place == SIM_OUTSIDE || prng_chance(&executor->prng, 60)) return;
+    int64_t stall_us_max = prng_chance(&executor->prng, 3) ? executor->stall_us_max : 50;
+    int64_t end_us = executor->now_us + prng_between(&executor->prng, 0, stall_us_max);
+    while (executor->now_us < end_us) sim_executor_step(executor, end_us);
+}
