@@ -10,6 +10,7 @@ struct clock {
 struct clock_functions {
     int64_t (*now_us)(struct clock *clock);
     int64_t (*wall_ms)(struct clock *clock);
+    void (*sleep_us)(struct clock *clock, int64_t duration_us);
 };
 
 static inline int64_t clock_now_us(struct clock *clock) {
@@ -22,4 +23,9 @@ static inline int64_t clock_now_ms(struct clock *clock) {
 
 static inline int64_t clock_wall_ms(struct clock *clock) {
     return clock->functions->wall_ms(clock);
+}
+
+/* Blocks, so it is for workers only. */
+static inline void clock_sleep_us(struct clock *clock, int64_t duration_us) {
+    clock->functions->sleep_us(clock, duration_us);
 }

@@ -1,0 +1,18 @@
+/* Finds records in a view by time. These block. They look only at records within `offsets`. */
+#pragma once
+
+#include "log/view.h"
+
+struct found_record {
+    int64_t offset; /* -1, as are the others, if there is none. */
+    int64_t timestamp;
+    int32_t leader_epoch;
+};
+
+/* The first record, in offset order, whose timestamp is at or after `timestamp`. */
+MUST_USE bool log_search_time(const struct view *view, struct offset_range offsets,
+                              int64_t timestamp, struct found_record *out, struct error *err);
+
+/* The first of the records with the largest timestamp. */
+MUST_USE bool log_search_latest(const struct view *view, struct offset_range offsets,
+                                struct found_record *out, struct error *err);

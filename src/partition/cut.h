@@ -1,0 +1,19 @@
+/* Removes a range of offsets from a partition while appends go on. Offsets are never reused: the
+ * range becomes a hole, and to a client the log looks compacted. */
+#pragma once
+
+#include "partition/partition.h"
+
+struct cut {
+    struct offset_range offsets; /* Clipped to the log, as it is when the cut starts. */
+    struct task *done;
+    /* Set before `done` is posted. ERR_NONE if the cut is durable; else nothing was removed.
+     * ERR_CONFLICT if the range reaches an open transaction, or another change came between. */
+    struct error outcome;
+
+    struct partition *partition; /* The rest is private. */
+    struct task step;
+};
+
+/* `cut` must stay in place, and the store must not be stopped, until `done` runs. */
+void partition_cut(struct partition *partition, struct cut *cut);

@@ -1,0 +1,64 @@
+/* A data directory: its lock, logs, blobs, journal, checkpoints and free space. Logs are used
+ * through partition/partition.h.
+ *
+ * Life: store_open, partition_open for each log that the catalog binds, store_start; and at the
+ * end release every partition and view, store_stop, store_close. Open, start and close block, and
+ * need no task to run. In between, any thread may call. */
+#pragma once
+
+#include "base/uuid.h"
+#include "base/writer.h"
+#include "os/budget.h"
+#include "os/host.h"
+
+struct store;
+
+enum store_durability {
+    STORE_FSYNC, /* An append is acknowledged once it is synced. */
+    STORE_OS,    /* Once the operating system has it. Other changes are still synced. */
+};
+
+struct store_options {
+    struct host host;
+    const char *dir;
+    struct budget *tails; /* For batches not yet in their blobs' files. Must outlive the store. */
+    enum store_durability durability;
+    int64_t journal_bytes; /* At least 128 KiB. */
+    int64_t checkpoint_interval_ms;
+    int64_t reserve_bytes; /* Disk space that is kept from producers. */
+    size_t open_files_max; /* Of blobs. Each running worker may briefly hold one more. */
+};
+
+/* Creates the directory if need be, locks it, and recovers its logs. Errors name cause and fix. */
+MUST_USE bool store_open(const struct store_options *options, struct store **out,
+                         struct error *err);
+
+/* Drops the logs that no partition has opened, checks the others' files, and starts the background
+ * work. Nothing may be changed before this. */
+MUST_USE bool store_start(struct store *store, struct error *err);
+
+/* Finishes what was accepted, takes a checkpoint, and posts `stopped`. Only after store_start. */
+void store_stop(struct store *store, struct task *stopped);
+
+/* After `stopped` has run, or instead of a stop if store_start failed or was never called. */
+void store_close(struct store *store);
+
+/* Made when the directory was. */
+struct uuid store_cluster_id(const struct store *store);
+
+/* How many logs there are. Before store_start, how many were recovered. */
+size_t store_log_count(struct store *store);
+
+/* Positive, and never given twice, even across crashes. */
+int64_t store_new_producer_id(struct store *store);
+
+/* Where the chunks that are passed to partition_append must be counted. */
+struct budget *store_tails(struct store *store);
+
+/* Posts `synced` once every change accepted so far is synced, whatever the durability. */
+void store_sync(struct store *store, struct task *synced);
+
+/* As measured within the last second or so. */
+struct disk_space store_disk_space(struct store *store);
+
+void store_write_metrics(struct store *store, struct writer *page);
