@@ -15,6 +15,7 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 VARVE_VERSION="${PROJEC
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wformat=2 -Wno-missing-field-initializers -fno-omit-frame-pointer
                     -fmacro-prefix-map=${CMAKE_SOURCE_DIR}/=
+                    -Wno-unused-parameter # Callbacks have fixed signatures.
                     # Messages for people are cut short on purpose.
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
 add_link_options(LINKER:--as-needed)

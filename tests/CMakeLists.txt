@@ -10,8 +10,6 @@ list(FILTER SUPPORT_SOURCES EXCLUDE REGEX "_test\\.c$")
 add_library(test_support STATIC ${SUPPORT_SOURCES})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC varve_core PkgConfig::CMOCKA)
-# cmocka passes each test a state that most have no use for.
-target_compile_options(test_support PUBLIC -Wno-unused-parameter)
 
 foreach(SUITE ${SUITES})
     file(GLOB TEST_SOURCES CONFIGURE_DEPENDS ${SUITE}/*_test.c)

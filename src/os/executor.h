@@ -18,6 +18,7 @@ enum { TASK_ON_WORKER = -1 };
 struct task {
     void (*run)(struct task *task);
     int place;
+    bool is_urgent;   /* On a worker, never waits behind ordinary tasks. For the few jobs. */
     struct link link; /* The executor's while posted; before that, for whoever will post it. */
 };
 

@@ -73,7 +73,7 @@ static void on_timer(struct task *task) {
 void job_init(struct job *job, const struct job_options *options) {
     *job = (struct job){
         .options = *options,
-        .run_task = task_on(options->place, run),
+        .run_task = {.run = run, .place = options->place, .is_urgent = true},
         .timer_task = task_on(0, on_timer_task),
         .timer.task = task_on(0, on_timer),
         .due_us = INT64_MAX,
