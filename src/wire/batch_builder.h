@@ -15,7 +15,7 @@ struct batch_builder {
     struct batch_header header;
     struct writer *out;
     size_t start_pos;
-    int64_t next_offset;
+    int64_t next_delta;
     struct deflater *deflater;
     struct writer staged;
 };
@@ -42,7 +42,7 @@ void batch_builder_add(struct batch_builder *builder, const struct record *recor
 void batch_builder_append(struct batch_builder *builder, int64_t timestamp, struct bytes key,
                           struct bytes value);
 
-/* Returns the header that it wrote. */
+/* Returns the header that it wrote, and deinits the builder. */
 struct batch_header batch_builder_finish(struct batch_builder *builder);
 
 /* Appends a batch with no records that holds the offsets and producer state of `header`. */
