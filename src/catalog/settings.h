@@ -44,6 +44,7 @@ struct broker_settings {
     int32_t network_thread_count; /* 0 for one a core. */
     int32_t io_thread_count;
     int32_t socket_request_max_bytes;
+    int32_t socket_stall_timeout_ms;
     int64_t connections_max_idle_ms; /* Negative for no limit. */
     int32_t max_connections;
 
@@ -58,7 +59,6 @@ struct broker_settings {
     bool can_auto_create_topics;
     bool can_delete_topics;
     int32_t default_partition_count;
-    int32_t default_replication_factor;
     int32_t partition_count_max; /* Over all topics. */
     int32_t describe_partition_count_max;
     struct topic_config topic_defaults;
@@ -81,9 +81,13 @@ struct broker_settings {
     int32_t offsets_topic_partition_count;
     int32_t offsets_topic_segment_bytes;
 
+    /* Transactions. */
+    int32_t transaction_topic_partition_count;
+    int32_t transaction_topic_segment_bytes;
+
     /* Private. */
     struct arena arena;
-    const char **given; /* For each setting, the plain text that a source gave, or NULL. */
+    struct config_entries given; /* By any source. */
 };
 
 void broker_settings_init(struct broker_settings *settings);
@@ -110,6 +114,14 @@ MUST_USE bool broker_settings_assign(struct broker_settings *settings, const cha
 
 /* Derives fields, and checks the settings against each other. */
 MUST_USE bool broker_settings_finish(struct broker_settings *settings, struct error *err);
+
+/* The plain text that a source gave for a setting, or NULL. */
+const char *broker_settings_given(const struct broker_settings *settings, const char *name);
+
+/* The table: the broker's own settings, then those that are defaults of topics' keys. */
+size_t broker_setting_count(void);
+size_t broker_setting_own_count(void);
+struct setting broker_setting_at(size_t index);
 
 /* Every setting, with its default and help: as plain text for --help, and as the reference page. */
 void broker_settings_write_help(struct writer *out);

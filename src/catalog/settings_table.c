@@ -1,0 +1,152 @@
+#include "catalog/settings.h"
+
+#define FIELD(name) offsetof(struct broker_settings, name)
+#define NO_FIELD SETTING_NO_FIELD
+#define NO_EFFECT "Accepted for Kafka's configuration files. It has no effect."
+
+static const char *const log_levels[] = {"debug", "info", "warn", "error", "off", NULL};
+static const char *const durabilities[] = {"fsync", "os", NULL};
+
+static bool check_data_dir(struct bytes text, struct error *err) {
+    if (text.size > 0 && memchr(text.data, ',', text.size) == NULL) return true;
+    return error_set(err, ERR_INVALID, "it must name one directory, without a comma");
+}
+
+/* Name, type, field, default, least and most. A default is in plain form, without units. */
+static const struct setting own_settings[] = {
+    {"node.id", SETTING_INT, FIELD(node_id), "1", 0, INT32_MAX,
+     .help = "The id by which clients know this broker."},
+    {"broker.rack", SETTING_STRING, FIELD(rack), .help = "The rack that clients are told of."},
+    {"log.dirs", SETTING_STRING, FIELD(data_dir), "./varve-data", .check = check_data_dir,
+     .help = "The one directory that holds all data. It is created if it is missing."},
+    {"log.level", SETTING_CHOICE, FIELD(log_level), "info", .choices = log_levels,
+     .help = "The least severe messages that are written to standard error."},
+    {"memory.bytes", SETTING_LONG, FIELD(memory_bytes), "268435456", 16 * MIB, INT64_MAX,
+     .help = "The memory for requests, replies and records that are not yet written. When it is "
+             "short, clients are slowed."},
+
+    {"listeners", SETTING_STRING, FIELD(listeners_text), "PLAINTEXT://127.0.0.1:9092",
+     .help = "Where clients connect: a list of HOST:PORT or NAME://HOST:PORT. An empty host is "
+             "every interface. Put an IPv6 address in brackets."},
+    {"advertised.listeners", SETTING_STRING, FIELD(advertised_listeners_text),
+     .help = "The addresses that clients are told to use, where they differ from the listeners of "
+             "the same names."},
+    {"admin.listener", SETTING_STRING, FIELD(admin_text), "127.0.0.1:9644",
+     .help = "The HOST:PORT of the admin pages, or off."},
+    {"num.network.threads", SETTING_INT, FIELD(network_thread_count), "0", 0, 256,
+     .help = "The threads that serve connections. 0 is one for each core."},
+    {"num.io.threads", SETTING_INT, FIELD(io_thread_count), "16", 1, 1024,
+     .help = "The most threads that wait for the disk."},
+    {"socket.request.max.bytes", SETTING_INT, FIELD(socket_request_max_bytes), "104857600", 1,
+     INT32_MAX, .help = "The largest request. A larger one closes its connection."},
+    {"socket.stall.timeout.ms", SETTING_INT, FIELD(socket_stall_timeout_ms), "10000", 1, INT32_MAX,
+     .help = "How long a client may stall within a request or reply while others wait for memory."},
+    {"connections.max.idle.ms", SETTING_LONG, FIELD(connections_max_idle_ms), "600000", -1,
+     INT64_MAX, .help = "How long an idle connection stays open. -1 is for ever."},
+    {"max.connections", SETTING_INT, FIELD(max_connections), "2147483647", 1, INT32_MAX,
+     .help = "The most client connections."},
+
+    {"durability", SETTING_CHOICE, FIELD(durability), "fsync", .choices = durabilities,
+     .help = "With fsync, a write is on disk before it is acknowledged. With os, it has only "
+             "reached the operating system, and a power failure can lose it."},
+    {"journal.bytes", SETTING_LONG, FIELD(journal_bytes), "268435456", 4 * MIB, INT64_MAX,
+     .help = "The disk space of the journal. It bounds the time of a start after a crash."},
+    {"checkpoint.interval.ms", SETTING_LONG, FIELD(checkpoint_interval_ms), "30000", 1, INT32_MAX,
+     .help = "The longest time between checkpoints, which free the journal and deleted files."},
+    {"disk.reserve.bytes", SETTING_LONG, FIELD(disk_reserve_bytes), "67108864", 0, INT64_MAX,
+     .help = "The free space below which producers are refused, so that deletions and offset "
+             "commits still work."},
+    {"log.retention.check.interval.ms", SETTING_LONG, FIELD(retention_check_interval_ms), "300000",
+     1, INT32_MAX, .help = "How often partitions are checked for records that have expired."},
+
+    {"auto.create.topics.enable", SETTING_BOOLEAN, FIELD(can_auto_create_topics), "true",
+     .help = "Whether a topic is created when a client first asks about it."},
+    {"delete.topic.enable", SETTING_BOOLEAN, FIELD(can_delete_topics), "true",
+     .help = "Whether topics can be deleted."},
+    {"num.partitions", SETTING_INT, FIELD(default_partition_count), "1", 1, INT32_MAX,
+     .help = "The partitions of a topic that is created without a count."},
+    {"default.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX, .help = NO_EFFECT},
+    {"max.partitions", SETTING_INT, FIELD(partition_count_max), "100000", 1, 10000000,
+     .help = "The most partitions in all topics together, apart from the internal ones."},
+    {"max.request.partition.size.limit", SETTING_INT, FIELD(describe_partition_count_max), "2000",
+     1, INT32_MAX, .help = "The most partitions in one page of DescribeTopicPartitions."},
+
+    {"max.decompressed.batch.bytes", SETTING_LONG, FIELD(inflated_batch_bytes_max), "268435456", 1,
+     INT32_MAX, .help = "The most that a compressed batch may inflate to."},
+    {"fetch.max.bytes", SETTING_INT, FIELD(fetch_max_bytes), "57671680", 1024, INT32_MAX,
+     .help = "The most records in one fetch. A first batch that is larger is still sent."},
+    {"max.incremental.fetch.session.cache.slots", SETTING_INT, FIELD(fetch_session_count_max),
+     "1000", 0, INT32_MAX, .help = "The most incremental fetch sessions."},
+    {"producer.id.expiration.ms", SETTING_INT, FIELD(producer_id_expiration_ms), "86400000", 1,
+     INT32_MAX, .help = "How long a partition remembers the sequence numbers of an idle producer."},
+    {"producer.id.expiration.check.interval.ms", SETTING_INT,
+     FIELD(producer_id_expiration_check_interval_ms), "600000", 1, INT32_MAX,
+     .help = "How often idle producers are looked for."},
+
+    {"group.initial.rebalance.delay.ms", SETTING_INT, FIELD(group_initial_rebalance_delay_ms),
+     "3000", 0, INT32_MAX, .help = "How long an empty group waits for more members to join."},
+    {"group.min.session.timeout.ms", SETTING_INT, FIELD(group_min_session_timeout_ms), "6000", 0,
+     INT32_MAX, .help = "The shortest session timeout that a member may ask for."},
+    {"group.max.session.timeout.ms", SETTING_INT, FIELD(group_max_session_timeout_ms), "1800000", 1,
+     INT32_MAX, .help = "The longest session timeout that a member may ask for."},
+    {"group.max.size", SETTING_INT, FIELD(group_max_size), "2147483647", 1, INT32_MAX,
+     .help = "The most members of a classic group."},
+    {"offset.metadata.max.bytes", SETTING_INT, FIELD(offset_metadata_max_bytes), "4096", 0,
+     INT32_MAX, .help = "The longest metadata of a committed offset."},
+    {"offsets.retention.minutes", SETTING_INT, FIELD(offsets_retention_minutes), "10080", 1,
+     INT32_MAX, .help = "How long committed offsets are kept once no member uses them."},
+    {"offsets.retention.check.interval.ms", SETTING_LONG,
+     FIELD(offsets_retention_check_interval_ms), "600000", 1, INT32_MAX,
+     .help = "How often expired offsets are looked for."},
+    {"offsets.topic.num.partitions", SETTING_INT, FIELD(offsets_topic_partition_count), "50", 1,
+     1000, .help = "The partitions that __consumer_offsets is created with."},
+    {"offsets.topic.segment.bytes", SETTING_INT, FIELD(offsets_topic_segment_bytes), "104857600",
+     MIB, INT32_MAX, .help = "The segment.bytes that __consumer_offsets is created with."},
+    {"offsets.topic.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX,
+     .help = NO_EFFECT},
+
+    {"transaction.state.log.num.partitions", SETTING_INT, FIELD(transaction_topic_partition_count),
+     "50", 1, 1000, .help = "The partitions that __transaction_state is created with."},
+    {"transaction.state.log.segment.bytes", SETTING_INT, FIELD(transaction_topic_segment_bytes),
+     "104857600", MIB, INT32_MAX,
+     .help = "The segment.bytes that __transaction_state is created with."},
+    {"transaction.state.log.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX,
+     .help = NO_EFFECT},
+    {"transaction.state.log.min.isr", SETTING_INT, NO_FIELD, "1", 1, INT32_MAX, .help = NO_EFFECT},
+
+    {"log.retention.minutes", SETTING_INT, NO_FIELD, NULL, -1, INT32_MAX,
+     .help = "Gives log.retention.ms, unless that is set."},
+    {"log.retention.hours", SETTING_INT, NO_FIELD, "168", -1, INT32_MAX,
+     .help = "Gives log.retention.ms, unless that or log.retention.minutes is set."},
+    {"log.roll.hours", SETTING_INT, NO_FIELD, "168", 1, INT32_MAX,
+     .help = "Gives log.roll.ms, unless that is set."},
+    {"log.roll.jitter.hours", SETTING_INT, NO_FIELD, "0", 0, INT32_MAX, .help = NO_EFFECT},
+};
+
+size_t broker_setting_own_count(void) {
+    return COUNT_OF(own_settings);
+}
+
+size_t broker_setting_count(void) {
+    size_t count = COUNT_OF(own_settings);
+    for (size_t i = 0; i < topic_key_count; i++) count += topic_keys[i].broker_name != NULL;
+    return count;
+}
+
+static struct setting default_of_key(size_t index) {
+    const struct topic_key *key = topic_keys;
+    while (key->broker_name == NULL || index-- > 0) key++;
+    struct setting setting = key->setting;
+    setting.name = key->broker_name;
+    if (setting.pos != NO_FIELD) setting.pos += FIELD(topic_defaults);
+    return setting;
+}
+
+struct setting broker_setting_at(size_t index) {
+    size_t own_count = COUNT_OF(own_settings);
+    CHECK(index < own_count || index < broker_setting_count());
+    struct setting setting =
+        index < own_count ? own_settings[index] : default_of_key(index - own_count);
+    setting.has_units = strcmp(strrchr(setting.name, '.') ?: "", ".bytes") == 0;
+    return setting;
+}
