@@ -1,6 +1,16 @@
 #include "sim/executor.h"
 
+#include "base/mem.h"
 #include "base/mutex.h"
+#include "sim/fiber.h"
+
+/* A task under way on a worker. While it blocks, its timer says when it goes on. */
+struct sim_worker {
+    struct sim_executor *executor;
+    struct task *task;
+    struct fiber *fiber;
+    struct timer timer;
+};
 
 static struct sim_executor *sim_of(struct executor *executor) {
     return CONTAINER_OF(executor, struct sim_executor, executor);
@@ -27,14 +37,63 @@ static void cancel_timer(struct executor *executor, struct timer *timer) {
     timer->slot = 0;
 }
 
-static void set_timer(struct executor *executor, struct timer *timer, int64_t due_us) {
-    struct sim_executor *sim = sim_of(executor);
-    cancel_timer(executor, timer);
+static void insert_timer(struct sim_executor *sim, struct timer *timer, int64_t due_us) {
     timer->due_us = due_us;
     timer->slot = 1;
     struct link *next = sim->timers.first;
     while (next != NULL && timer_of(next)->due_us <= due_us) next = next->next;
     list_insert(&sim->timers, &timer->task.link, next);
+}
+
+static void set_timer(struct executor *executor, struct timer *timer, int64_t due_us) {
+    cancel_timer(executor, timer);
+    insert_timer(sim_of(executor), timer, due_us);
+}
+
+static void pause_worker(struct sim_executor *sim, int64_t duration_us) {
+    insert_timer(sim, &sim->worker->timer, sim->now_us + duration_us);
+    fiber_pause(sim->worker->fiber);
+}
+
+static void run_worker(void *context) {
+    struct sim_worker *worker = context;
+    worker->task->run(worker->task);
+}
+
+static void resume_worker(struct task *task) {
+    struct sim_worker *worker = CONTAINER_OF(task, struct sim_worker, timer.task);
+    struct sim_executor *sim = worker->executor;
+    sim->worker = worker;
+    if (!fiber_resume(worker->fiber)) {
+        sim->busy_worker_count--;
+        mem_free(worker);
+    }
+    sim->worker = NULL;
+}
+
+/* Gives the task that runs `task` on a worker of its own. */
+static struct task *start_worker(struct sim_executor *sim, struct task *task) {
+    struct sim_worker *worker = MEM_NEW(struct sim_worker);
+    *worker = (struct sim_worker){sim, task, fiber_new(run_worker, worker)};
+    worker->timer.task = task_on(TASK_ON_WORKER, resume_worker);
+    sim->busy_worker_count++;
+    return &worker->timer.task;
+}
+
+static void check_may_block(const struct sim_executor *sim) {
+    mutex_check_none_held();
+    bool is_on_a_loop = sim->place >= 0;
+    CHECK(!is_on_a_loop);
+}
+
+static void sleep_us(struct clock *clock, int64_t duration_us) {
+    struct sim_executor *sim = CONTAINER_OF(clock, struct sim_executor, clock);
+    check_may_block(sim);
+    if (sim->place == SIM_OUTSIDE) {
+        sim->now_us += duration_us;
+    } else {
+        pause_worker(sim, duration_us);
+    }
 }
 
 static void halt(struct executor *executor, const struct error *cause) {
@@ -62,7 +121,8 @@ static void choose_weights(struct sim_executor *sim) {
 void sim_executor_init(struct sim_executor *executor, uint64_t seed, int loop_count) {
     static const struct executor_functions executor_functions = {
         .post_all = post_all, .set_timer = set_timer, .cancel_timer = cancel_timer, .halt = halt};
-    static const struct clock_functions clock_functions = {.now_us = now_us, .wall_ms = wall_ms};
+    static const struct clock_functions clock_functions = {
+        .now_us = now_us, .wall_ms = wall_ms, .sleep_us = sleep_us};
     CHECK(loop_count > 0 && loop_count <= SIM_LOOP_COUNT_MAX);
     *executor = (struct sim_executor){
         .executor = {.functions = &executor_functions, .loop_count = loop_count},
@@ -77,27 +137,30 @@ void sim_executor_init(struct sim_executor *executor, uint64_t seed, int loop_co
     choose_weights(executor);
 }
 
-static bool is_ready(const struct sim_executor *sim, int place) {
-    if (place == TASK_ON_WORKER && sim->busy_worker_count >= sim->worker_count) return false;
-    return sim->queues[place + 1].count > 0;
+static struct task *next_task(struct sim_executor *sim, int place) {
+    struct task *chosen = NULL;
+    size_t seen_count = 0;
+    LIST_EACH(link, &sim->queues[place + 1]) {
+        struct task *task = CONTAINER_OF(link, struct task, link);
+        if (place != TASK_ON_WORKER) return task;
+        if (!task->is_urgent && sim->busy_worker_count >= sim->worker_count) continue;
+        if (prng_index(&sim->prng, ++seen_count) == 0) chosen = task;
+    }
+    return chosen;
 }
 
 static struct task *take_posted(struct sim_executor *sim) {
-    int chosen = SIM_OUTSIDE;
+    struct task *chosen = NULL;
     int total = 0;
     for (int place = TASK_ON_WORKER; place < sim->executor.loop_count; place++) {
-        if (!is_ready(sim, place)) continue;
-        int weight = sim->weights[place + 1];
-        total += weight;
-        if (prng_between(&sim->prng, 1, total) <= weight) chosen = place;
+        struct task *task = next_task(sim, place);
+        if (task == NULL) continue;
+        total += sim->weights[place + 1];
+        if (prng_between(&sim->prng, 1, total) <= sim->weights[place + 1]) chosen = task;
     }
-    if (chosen == SIM_OUTSIDE) return NULL;
-    struct list *queue = &sim->queues[chosen + 1];
-    struct link *link = queue->first;
-    size_t skipped = chosen == TASK_ON_WORKER ? prng_index(&sim->prng, queue->count) : 0;
-    for (; skipped > 0; skipped--) link = link->next;
-    list_remove(queue, link);
-    return CONTAINER_OF(link, struct task, link);
+    if (chosen == NULL) return NULL;
+    list_remove(&sim->queues[chosen->place + 1], &chosen->link);
+    return chosen->place == TASK_ON_WORKER ? start_worker(sim, chosen) : chosen;
 }
 
 static struct task *take_timer(struct sim_executor *sim, int64_t deadline_us) {
@@ -111,6 +174,7 @@ static struct task *take_timer(struct sim_executor *sim, int64_t deadline_us) {
 }
 
 bool sim_executor_step(struct sim_executor *executor, int64_t deadline_us) {
+    CHECK(executor->place == SIM_OUTSIDE);
     mutex_check_none_held();
     if (++executor->step_count % 256 == 0) choose_weights(executor);
     struct task *task = NULL;
@@ -121,15 +185,11 @@ bool sim_executor_step(struct sim_executor *executor, int64_t deadline_us) {
         executor->now_us = MAX(executor->now_us, deadline_us);
         return false;
     }
-    int outer_place = executor->place;
-    int workers = task->place == TASK_ON_WORKER;
     executor->now_us += prng_between(&executor->prng, 1, 10);
     executor->place = task->place;
-    executor->busy_worker_count += workers;
     task->run(task);
     mutex_check_none_held();
-    executor->busy_worker_count -= workers;
-    executor->place = outer_place;
+    executor->place = SIM_OUTSIDE;
     return true;
 }
 
@@ -140,11 +200,8 @@ bool sim_executor_is_empty(const struct sim_executor *executor) {
 }
 
 void sim_executor_block(struct sim_executor *executor) {
-    mutex_check_none_held();
-    bool is_on_a_loop = executor->place >= 0;
-    CHECK(!is_on_a_loop);
+    check_may_block(executor);
     if (executor->place == SIM_OUTSIDE || prng_chance(&executor->prng, 60)) return;
     int64_t stall_us_max = prng_chance(&executor->prng, 3) ? executor->stall_us_max : 50;
-    int64_t end_us = executor->now_us + prng_between(&executor->prng, 0, stall_us_max);
-    while (executor->now_us < end_us) sim_executor_step(executor, end_us);
+    pause_worker(executor, prng_between(&executor->prng, 0, stall_us_max));
 }

@@ -16,7 +16,7 @@ struct sim_executor {
     struct clock clock;
 
     /* A test may change these at any time. */
-    int worker_count;       /* How many may be inside a disk call at once. */
+    int worker_count;       /* How many may be at work at once. Urgent tasks need none. */
     int64_t stall_us_max;   /* Of the slowest disk calls. */
     int64_t wall_offset_ms; /* The calendar's time less the monotonic time. */
     void (*on_halt)(struct sim_executor *executor, const struct error *cause);
@@ -25,6 +25,7 @@ struct sim_executor {
     uint64_t step_count;
     int place; /* Of the code that is running. */
     int busy_worker_count;
+    struct sim_worker *worker; /* The one that is running, if any. */
     struct prng prng;
     struct list queues[SIM_LOOP_COUNT_MAX + 1]; /* The workers' first, then each loop's. */
     int weights[SIM_LOOP_COUNT_MAX + 1];        /* How often each queue gets a turn, for now. */
@@ -33,10 +34,11 @@ struct sim_executor {
 
 void sim_executor_init(struct sim_executor *executor, uint64_t seed, int loop_count);
 
-/* Runs one task. If none is ready it waits for a timer, but not past `deadline_us`: then false. */
+/* Runs one task, or a worker's task up to its next blocking call. If none is ready it waits, but
+ * not past `deadline_us`: then false. */
 bool sim_executor_step(struct sim_executor *executor, int64_t deadline_us);
 
-/* True if no task is posted and no timer is set. */
+/* True if no task is posted or under way, and no timer is set. */
 bool sim_executor_is_empty(const struct sim_executor *executor);
 
 /* Stands for a call that blocks. Aborts on a loop or under a lock. On a worker, other tasks may run

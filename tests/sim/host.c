@@ -33,7 +33,8 @@ struct sim_host *sim_host_new(uint64_t seed, int loop_count) {
     return sim;
 }
 
-static void require_stopped(const struct sim_host *sim) {
+static void require_stopped(struct sim_host *sim) {
+    if (sim->executor.busy_worker_count > 0) sim_host_run_until_idle(sim);
     if (!sim_executor_is_empty(&sim->executor)) test_fail("a task or a timer was left behind");
     if (sim->disk.open_count != 0) test_fail("%d files were left open", sim->disk.open_count);
 }
@@ -66,9 +67,12 @@ void sim_host_reboot(struct sim_host *sim, enum sim_reboot kind) {
 }
 
 void sim_host_run_until_idle(struct sim_host *sim) {
-    for (int count = 0; sim_executor_step(&sim->executor, sim->executor.now_us); count++) {
-        if (count == 10000000) test_fail("tasks never stop coming");
+    struct sim_executor *executor = &sim->executor;
+    for (int count = 0; count < 10000000; count++) {
+        bool is_busy = executor->busy_worker_count > 0;
+        if (!sim_executor_step(executor, is_busy ? INT64_MAX : executor->now_us)) return;
     }
+    test_fail("tasks never stop coming");
 }
 
 void sim_host_run_for(struct sim_host *sim, int64_t duration_ms) {

@@ -46,11 +46,11 @@ void sim_host_crash(struct sim_host *sim);
 /* Goes back to the image, if there was a crash. Everything must have stopped, as for the free. */
 void sim_host_reboot(struct sim_host *sim, enum sim_reboot kind);
 
-/* Runs tasks until none is ready. It waits for no timer. */
+/* Runs tasks until none is ready or under way. It waits for no timer. */
 void sim_host_run_until_idle(struct sim_host *sim);
 void sim_host_run_for(struct sim_host *sim, int64_t duration_ms);
 
-/* Evaluates `condition` between tasks. Yields false if it did not come true in time. */
+/* Evaluates `condition` between steps. Yields false if it did not come true in time. */
 #define SIM_RUN_WITHIN(sim, limit_ms, condition)                                                   \
     ({                                                                                             \
         int64_t deadline_us_ = (sim)->executor.now_us + (int64_t)(limit_ms)*1000;                  \
