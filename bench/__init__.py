@@ -1,0 +1,1 @@
+"""Measures Varve beside Apache Kafka. docs/benchmarks.md gives the method."""

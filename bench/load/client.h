@@ -1,0 +1,18 @@
+/* Opens librdkafka clients with the settings that every workload shares, and makes the topic. */
+#pragma once
+
+#include "load.h"
+
+#include <librdkafka/rdkafka.h>
+
+/* Opens a client that fails the program on any error, a failed delivery included. Nobody needs to
+ * poll it. Each of `tunings` is a list of KEY=VALUE texts that ends in NULL, and so does `tunings`.
+ * The shape's own settings come last, and win. */
+rd_kafka_t *client_open(const struct load_shape *shape, rd_kafka_type_t type,
+                        const char *const *const *tunings);
+
+/* Returns a handle of the shape's topic, once the client knows a leader for every partition. */
+rd_kafka_topic_t *client_open_topic(const struct load_shape *shape, rd_kafka_t *client);
+
+void client_create_topic(const struct load_shape *shape);
+void client_delete_topic(const struct load_shape *shape);

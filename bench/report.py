@@ -1,0 +1,141 @@
+"""Holds the targets, and turns samples into a table of ratios and verdicts."""
+
+import json
+import math
+import statistics
+from dataclasses import asdict, dataclass, field
+
+VARVE = "varve"
+KAFKA = "kafka"
+DURABLE_KAFKA = "durable-kafka"
+
+QUICK_WARNING = "NOT A RESULT: a quick run only shows that the benchmark works."
+
+
+@dataclass(frozen=True)
+class Target:
+    """Bounds Varve's figure divided by the peer's."""
+
+    workload: str
+    figure: str
+    title: str
+    peer: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+    def is_met(self, ratio: float) -> bool:
+        return (self.at_least or 0) <= ratio <= (self.at_most or math.inf)
+
+    def bound_text(self) -> str:
+        return f"at most {self.at_most:g}" if self.at_most else f"at least {self.at_least:g}"
+
+
+TARGETS = (
+    Target("bulk", "bulk_produce_cpu_s_per_gb", "bulk produce, CPU s/GB", KAFKA, at_most=0.4),
+    Target("bulk", "bulk_fetch_cpu_s_per_gb", "bulk fetch, CPU s/GB", KAFKA, at_most=0.8),
+    Target("bulk", "bulk_produce_mb_per_s", "bulk produce, MB/s", KAFKA, at_least=1.2),
+    Target("bulk", "bulk_fetch_mb_per_s", "bulk fetch, MB/s", KAFKA, at_least=1.0),
+    Target("bulk", "bulk_disk_bytes_per_byte", "bulk, disk bytes a byte", KAFKA, at_most=1.15),
+    Target("steady", "steady_cpu_us_per_record", "steady, CPU us a record", KAFKA, at_most=0.25),
+    Target("steady", "steady_p99_ms", "steady, p99 ms", KAFKA, at_most=0.5),
+    Target("wide", "wide_writes_per_s", "wide, writes a second", KAFKA, at_least=1.5),
+    Target("txn", "txn_commits_per_s", "txn, commits a second", KAFKA, at_least=2),
+    Target("start", "idle_mib", "idle memory, MiB", KAFKA, at_most=0.04),
+    Target("peak", "peak_mib", "peak memory, MiB", KAFKA, at_most=0.15),
+    Target("start", "start_s", "start, s", KAFKA, at_most=0.02),
+    Target("restart", "restart_s", "restart, s", KAFKA, at_most=0.02),
+    Target("single", "single_writes_per_s", "single, writes a second", DURABLE_KAFKA, at_least=2.5),
+    Target("wide", "wide_writes_per_s", "wide, writes a second", DURABLE_KAFKA, at_least=15),
+    Target("txn", "txn_commits_per_s", "txn, commits a second", DURABLE_KAFKA, at_least=10),
+)
+
+
+def has_target(broker: str, workload: str) -> bool:
+    """Tells whether any target needs this broker's figures for the workload."""
+    return any(each.workload == workload and broker in (VARVE, each.peer) for each in TARGETS)
+
+
+@dataclass(frozen=True)
+class Row:
+    target: Target
+    varve: float | None
+    peer: float | None
+    ratio: float | None
+    verdict: str | None  # "met" or "missed", if there is a ratio and it is a result.
+
+
+@dataclass
+class Report:
+    quick: bool
+    facts: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    samples: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # By broker, figure.
+
+    def add(self, broker: str, figure: str, value: float) -> None:
+        self.samples.setdefault(broker, {}).setdefault(figure, []).append(value)
+
+    def rows(self) -> list[Row]:
+        """Returns a row for each target for which either side was measured."""
+        rows = []
+        for target in TARGETS:
+            varve = self._median(VARVE, target.figure)
+            peer = self._median(target.peer, target.figure)
+            if varve is None and peer is None:
+                continue
+            ratio = varve / peer if varve is not None and peer else None
+            verdict = None
+            if ratio is not None and not self.quick:
+                verdict = "met" if target.is_met(ratio) else "missed"
+            rows.append(Row(target, varve, peer, ratio, verdict))
+        return rows
+
+    def as_json(self) -> str:
+        return json.dumps({**asdict(self), "rows": list(map(asdict, self.rows()))}, indent=2) + "\n"
+
+    def as_text(self) -> str:
+        table = self._table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        aligners = (str.ljust, str.ljust, str.rjust, str.rjust, str.rjust, str.ljust, str.ljust)
+        lines = [
+            "  ".join(
+                align(cell, width) for align, cell, width in zip(aligners, row, widths, strict=True)
+            ).rstrip()
+            for row in table
+        ]
+        return self._around(lines, bullet="")
+
+    def as_markdown(self) -> str:
+        lines = [f"| {' | '.join(row)} |" for row in self._table()]
+        lines.insert(1, "|---|---|--:|--:|--:|---|---|")
+        return self._around(lines, bullet="- ")
+
+    def _median(self, broker: str, figure: str) -> float | None:
+        values = self.samples.get(broker, {}).get(figure)
+        return statistics.median(values) if values else None
+
+    def _table(self) -> list[list[str]]:
+        table = [["Figure", "Kafka runs as", "Kafka", "Varve", "Ratio", "Target", "Verdict"]]
+        for row in self.rows():
+            target = row.target
+            mode = "default" if target.peer == KAFKA else "durable"
+            numbers = map(format_number, (row.peer, row.varve, row.ratio))
+            table.append([target.title, mode, *numbers, target.bound_text(), row.verdict or "-"])
+        return table
+
+    def _around(self, table: list[str], bullet: str) -> str:
+        verdicts = [row.verdict for row in self.rows() if row.verdict]
+        summary = f"Targets met: {verdicts.count('met')}. Missed: {verdicts.count('missed')}."
+        if len(verdicts) < len(TARGETS):
+            summary += f" Not compared: {len(TARGETS) - len(verdicts)}."
+        remarks = [*(f"{name}: {fact}" for name, fact in self.facts.items()), *self.notes]
+        parts = [[QUICK_WARNING if self.quick else summary], table, [bullet + r for r in remarks]]
+        return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
+
+
+def format_number(value: float | None) -> str:
+    """Gives three significant digits, or all whole digits, and never an exponent."""
+    if value is None:
+        return "-"
+    if value == 0:
+        return "0"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"

@@ -1,0 +1,147 @@
+"""The workloads. Each yields, run by run, the name and value of each of its figures."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bench import machine, probe
+from bench.driver import Shape, Usage, run_load, usage_when_quiet
+from tools.brokers import Broker, Kafka
+
+Samples = Iterator[tuple[str, float]]
+
+MIB = 2**20
+
+BULK = Shape("bulk", producers=1, partitions=16, record_bytes=1000)
+STEADY = Shape("paced", producers=50, partitions=100, record_bytes=200, rate=5000)
+SINGLE = Shape("waiting", producers=1, partitions=1, record_bytes=1000)
+WIDE = Shape("waiting", producers=16, partitions=1000, record_bytes=200, write_records=50)
+TXN = Shape("transaction", producers=8, partitions=16, record_bytes=200, write_records=10)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How long and how often to measure."""
+
+    run_count: int
+    run_ms: int
+    kafka_warm_up_ms: int
+    varve_warm_up_ms: int  # It has no compiler to wait for, only caches and buffers to fill.
+    idle_ms: int
+    bulk_records: int
+    touch_bytes: int
+
+    def warm_up_ms(self, broker: Broker) -> int:
+        return self.kafka_warm_up_ms if isinstance(broker, Kafka) else self.varve_warm_up_ms
+
+
+FULL = Method(
+    run_count=3,
+    run_ms=4000,
+    kafka_warm_up_ms=25_000,
+    varve_warm_up_ms=2000,
+    idle_ms=1000,
+    bulk_records=1_000_000,
+    touch_bytes=3072 * MIB,
+)
+QUICK = Method(
+    run_count=1,
+    run_ms=1000,
+    kafka_warm_up_ms=300,
+    varve_warm_up_ms=300,
+    idle_ms=200,
+    bulk_records=100_000,
+    touch_bytes=256 * MIB,
+)
+
+
+def seconds_to_first_answer(broker: Broker) -> float:
+    """Starts a stopped broker. Every kind is held to the same test: an answered Kafka request."""
+    ready_s = broker.start()
+    began = time.monotonic()
+    probe.api_keys(broker)
+    return ready_s + time.monotonic() - began
+
+
+def start(broker: Broker, method: Method) -> Samples:
+    """Starts a stopped broker on an empty folder, and leaves it running after the last run."""
+    for run in range(method.run_count):
+        if run > 0:
+            broker.kill()
+            shutil.rmtree(broker.data_dir)
+        yield "start_s", seconds_to_first_answer(broker)
+        time.sleep(method.idle_ms / 1000)
+        yield "idle_mib", broker.resident_bytes() / MIB
+
+
+def restart(broker: Broker, method: Method) -> Samples:
+    for _ in range(method.run_count):
+        broker.kill()
+        yield "restart_s", seconds_to_first_answer(broker)
+
+
+def _warm_up_bulk(broker: Broker, method: Method) -> None:
+    # The topic is deleted, so that every broker holds the same bulk data at its restart.
+    with run_load(broker, "bulk-warm-up", BULK, "--delete-topic") as load:
+        deadline = time.monotonic() + method.warm_up_ms(broker) / 1000
+        while time.monotonic() < deadline:
+            load.step("produce", method.bulk_records // 4)
+            load.step("fetch")
+
+
+def bulk(broker: Broker, method: Method) -> Samples:
+    _warm_up_bulk(broker, method)
+    size_bytes = method.bulk_records * BULK.record_bytes
+    with run_load(broker, "bulk", BULK) as load:
+        for _ in range(method.run_count):
+            os.sync()  # Or the kernel would write the last run's pages out during this one.
+            usage_when_quiet(broker)
+            machine.touch_memory(method.touch_bytes)
+            for verb, amount in (("produce", method.bulk_records), ("fetch", 0)):
+                before = Usage.of(broker)
+                answer = load.step(verb, amount)
+                spent = usage_when_quiet(broker).since(before)
+                yield f"bulk_{verb}_cpu_s_per_gb", spent.cpu_s / (size_bytes / 1e9)
+                yield f"bulk_{verb}_mb_per_s", size_bytes / 1e6 / answer["seconds"]
+                if verb == "produce":
+                    yield "bulk_disk_bytes_per_byte", spent.written_bytes / size_bytes
+
+
+def _timed_runs(
+    broker: Broker, method: Method, topic: str, shape: Shape
+) -> Iterator[tuple[dict[str, float], Usage]]:
+    os.sync()
+    with run_load(broker, topic, shape) as load:
+        load.step("run", method.warm_up_ms(broker))
+        for _ in range(method.run_count):
+            before = Usage.of(broker)
+            answer = load.step("run", method.run_ms)
+            yield answer, Usage.of(broker).since(before)
+
+
+def steady(broker: Broker, method: Method) -> Samples:
+    for answer, spent in _timed_runs(broker, method, "steady", STEADY):
+        yield "steady_cpu_us_per_record", spent.cpu_s * 1e6 / answer["records"]
+        yield "steady_p50_ms", answer["p50_ms"]
+        yield "steady_p99_ms", answer["p99_ms"]
+
+
+def _rate_of_writes(topic: str, shape: Shape, figure: str) -> Callable[[Broker, Method], Samples]:
+    def workload(broker: Broker, method: Method) -> Samples:
+        for answer, _ in _timed_runs(broker, method, topic, shape):
+            yield figure, answer["writes"] / answer["seconds"]
+
+    return workload
+
+
+# Those that need a running broker, in the order in which they run.
+LOADS: dict[str, Callable[[Broker, Method], Samples]] = {
+    "bulk": bulk,
+    "steady": steady,
+    "single": _rate_of_writes("single", SINGLE, "single_writes_per_s"),
+    "wide": _rate_of_writes("wide", WIDE, "wide_writes_per_s"),
+    "txn": _rate_of_writes("txn", TXN, "txn_commits_per_s"),
+}
+NAMES = ("start", *LOADS, "restart")
