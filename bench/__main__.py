@@ -160,7 +160,7 @@ class Benchmark:
             if has_target(name, "peak"):
                 self._report.add(name, "peak_mib", broker.peak_resident_bytes() / workloads.MIB)
             if "restart" in wanted:
-                self._record(name, "restart", workloads.restart(broker, self._method))
+                self._record(name, "restart", workloads.restart(broker))
             broker.kill()  # This fails if it has crashed meanwhile.
 
     def _skip_transactions(self, name: str) -> None:

@@ -76,10 +76,10 @@ def start(broker: Broker, method: Method) -> Samples:
         yield "idle_mib", broker.resident_bytes() / MIB
 
 
-def restart(broker: Broker, method: Method) -> Samples:
-    for _ in range(method.run_count):
-        broker.kill()
-        yield "restart_s", seconds_to_first_answer(broker)
+def restart(broker: Broker) -> Samples:
+    """Runs once: a second kill would hit a broker that has already recovered, and flatter it."""
+    broker.kill()
+    yield "restart_s", seconds_to_first_answer(broker)
 
 
 def _warm_up_bulk(broker: Broker, method: Method) -> None:
