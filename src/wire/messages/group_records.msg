@@ -28,6 +28,8 @@ message OffsetCommitValue v0-4 flexible:4
     commit_timestamp int64
     expire_timestamp int64 v1 = -1
     topic_id uuid v4+ tag:0
+    # Varve's own tag, since no version of Kafka's has both an expiry time and a topic id.
+    expiry_wall_ms int64 v4+ tag:10000 = -1
 
 message GroupMetadataKey v0
     group string
