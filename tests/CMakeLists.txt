@@ -21,3 +21,9 @@ foreach(SUITE ${SUITES})
         set_tests_properties(${NAME} PROPERTIES LABELS ${SUITE} TIMEOUT 900)
     endforeach()
 endforeach()
+
+# The Python tests of the codec suite drive this program.
+add_executable(codec_probe codec/probe.c ${CMAKE_BINARY_DIR}/generated/wire/printers.c)
+target_include_directories(codec_probe PRIVATE .)
+target_link_libraries(codec_probe PRIVATE varve_core)
+target_compile_options(codec_probe PRIVATE -O0)
