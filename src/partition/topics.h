@@ -33,7 +33,6 @@ struct topic {
     /* Private. */
     struct refcount refs;
     struct arena arena;
-    uint64_t *log_ids;
 };
 
 struct topic *topic_ref(struct topic *topic);
@@ -59,13 +58,13 @@ struct topics_options {
     struct store *store; /* Just opened. */
 };
 
-/* Opens the catalog and every partition that it binds, and has the store drop all other logs.
- * Blocks. If the catalog does not belong to the store, it fails and drops nothing. */
+/* Opens the catalog and every partition that it binds. Blocks. It fails if the catalog does not
+ * belong to the store. Only if it succeeds may store_start follow, which drops all other logs. */
 MUST_USE bool topics_open(const struct topics_options *options, struct topics **out,
                           struct error *err);
 
-/* Finishes the changes that were asked, refuses later ones, and posts `stopped`. The store must run
- * until then. Look-ups work until topics_close, which comes before the store closes. */
+/* Finishes the changes that were asked, refuses later ones, releases all topics, and posts
+ * `stopped`. The store must run until then. If no change was ever asked, closing is enough. */
 void topics_stop(struct topics *topics, struct task *stopped);
 void topics_close(struct topics *topics);
 
@@ -92,13 +91,26 @@ enum topic_change_kind {
     TOPIC_REPLACE_CONFIG, /* Keys that the edits leave out go back to their defaults. */
 };
 
+/* Where a client wants partitions to be. */
+struct topic_assignment {
+    int32_t index; /* Only for CREATE. */
+    const int32_t *broker_ids;
+    size_t broker_count;
+};
+
+struct topic_assignments {
+    struct topic_assignment *items;
+    size_t count;
+    bool is_given; /* For GROW, where an empty list is not the same as none. */
+};
+
 struct topic_change {
     enum topic_change_kind kind;
     struct bytes name; /* If null, `id` names an existing topic. */
     struct uuid id;
     int32_t partition_count;    /* CREATE: -1 for the default. GROW: the new total. */
     int32_t replication_factor; /* CREATE: -1 for the default. */
-    int32_t assignment_count;   /* GROW: if above 0, the number of partitions that it must add. */
+    struct topic_assignments assignments;
     struct config_edits edits;  /* CREATE and both kinds of _CONFIG. */
 
     /* The outcome. A change that is submitted with an error is passed over. */

@@ -1,0 +1,75 @@
+#include "partition/topic_recovery.h"
+
+#include "catalog/local_catalog.h"
+#include "partition/partition.h"
+
+/* The store drops each log that the catalog does not bind, so a wrong catalog would lose data. */
+static bool check_match(const struct catalog *catalog, const struct catalog_content *content,
+                        struct store *store, struct error *err) {
+    if (!uuid_equal(content->cluster_id, store_cluster_id(store))) {
+        return error_set(err, ERR_DAMAGED, "%s belongs to cluster %s, but the logs to cluster %s",
+                         catalog->location, UUID_TEXT(content->cluster_id),
+                         UUID_TEXT(store_cluster_id(store)));
+    }
+    return true;
+}
+
+static bool open_topic(const struct topics_options *options, const struct catalog_topic *stored,
+                       struct topic_table *table, struct error *err) {
+    const struct broker_settings *settings = options->settings;
+    struct bytes name = bytes_of(stored->name);
+    if (!topic_name_check(name, err)) return false;
+    if (topic_table_find_colliding(table, name) || topic_table_find_id(table, stored->id)) {
+        return error_set(err, ERR_DAMAGED, "its name or id is another's too");
+    }
+    AUTO(topic) *topic = topic_new(name, stored->id);
+    if (!config_entries_edit(stored->entries, (struct config_edits){0}, settings, &topic->arena,
+                             &topic->entries, err) ||
+        !topic_config_resolve(&settings->topic_defaults, topic->entries, &topic->config, err)) {
+        err->code = ERR_UNSUPPORTED;
+        return error_wrap(err, "its config needs the newer release that wrote it");
+    }
+    topic_init_partitions(topic, NULL, stored->partition_count);
+    for (int32_t i = 0; i < stored->partition_count; i++) {
+        if (!partition_open(options->store, stored->log_ids[i], &topic->partitions[i], err)) {
+            return error_wrap(err, "partition %" PRId32, i);
+        }
+    }
+    topic_table_replace(table, NULL, topic);
+    return true;
+}
+
+static bool recover(const struct topics_options *options, struct topic_table *table,
+                    struct catalog **out, struct error *err) {
+    struct local_catalog_options catalog_options = {options->host, options->settings->data_dir};
+    if (store_log_count(options->store) == 0) {
+        catalog_options.new_cluster_id = store_cluster_id(options->store);
+    }
+    AUTO(catalog) *catalog = NULL;
+    AUTO(arena) arena = {0};
+    struct catalog_content content = {0};
+    if (!local_catalog_open(&catalog_options, &catalog, err) ||
+        !catalog_load(catalog, &arena, &content, err) ||
+        !check_match(catalog, &content, options->store, err)) {
+        return false;
+    }
+    ARRAY_EACH(stored, &content.topics) {
+        if (!open_topic(options, stored, table, err)) {
+            return error_wrap(err, "%s: topic %s", catalog->location,
+                              QUOTED(bytes_of(stored->name)));
+        }
+    }
+    *out = TAKE(catalog);
+    return true;
+}
+
+bool topic_recovery_run(const struct topics_options *options, struct topic_table *table,
+                        struct catalog **out, struct error *err) {
+    if (recover(options, table, out, err)) return true;
+    if (err->code != ERR_DAMAGED && err->code != ERR_NOT_FOUND) return false;
+    struct error cause = *err;
+    return error_set(err, ERR_DAMAGED,
+                     "%s. No records were deleted. Put back the catalog.db that was written with "
+                     "these logs, or restore the whole directory from one backup",
+                     cause.text);
+}

@@ -1,0 +1,309 @@
+/* Changes run in rounds, one at a time, on workers. A round takes all that are queued, decides each
+ * against the outcome of those before it, creates the logs, waits for one sync of the store, makes
+ * one commit to the catalog, and publishes. */
+#include "partition/topics.h"
+
+#include "base/metrics.h"
+#include "base/mutex.h"
+#include "partition/partition.h"
+#include "partition/topic_recovery.h"
+#include "partition/topic_rules.h"
+
+#include <stdlib.h>
+
+struct round {
+    struct list requests; /* Of struct topic_changes. */
+    ARRAY(struct topic_change *) decided;
+    ARRAY(struct topic_step) steps;
+    bool has_new_logs;
+};
+
+struct topics {
+    struct topics_options options;
+    struct list watchers;
+
+    /* For the round that runs. */
+    struct task task;
+    struct catalog *catalog;
+    struct topic_table planned; /* `published`, and the round's steps. */
+    struct round round;
+    bool has_warned_of_replicas;
+
+    struct mutex mutex; /* RANK_TOPICS. Guards the fields below. */
+    struct topic_table published;
+    struct list queue;
+    bool is_busy; /* `task` is posted, or waits for the store. */
+    struct task *stopped;
+};
+
+static void begin_round(struct task *task);
+
+static struct task *next_task(struct topics *topics, void (*run)(struct task *task)) {
+    topics->task = task_on(TASK_ON_WORKER, run);
+    topics->task.is_urgent = true;
+    return &topics->task;
+}
+
+static void wake_locked(struct topics *topics) {
+    if (topics->is_busy) return;
+    topics->is_busy = true;
+    executor_post(topics->options.host->executor, next_task(topics, begin_round));
+}
+
+static int32_t count_of(const struct topic *topic) {
+    return topic == NULL ? 0 : topic->partition_count;
+}
+
+static void add_step(struct topics *topics, struct topic_step step) {
+    if (step.after != NULL) {
+        topic_init_partitions(step.after, step.before, step.after->partition_count);
+        for (int32_t i = count_of(step.before); i < step.after->partition_count; i++) {
+            step.after->partitions[i] = partition_create(topics->options.store);
+            topics->round.has_new_logs = true;
+        }
+    }
+    topic_table_replace(&topics->planned, step.before, step.after);
+    *ARRAY_PUSH(&topics->round.steps) = step;
+}
+
+static void decide(struct topics *topics, struct topic_changes *changes,
+                   struct topic_change *change) {
+    struct topic_rules rules = {topics->options.settings, &topics->planned,
+                                topics->options.host->random};
+    struct topic_step step;
+    struct error why;
+    *ARRAY_PUSH(&topics->round.decided) = change;
+    change->error = topic_rules_decide(&rules, change, &step, &why);
+    if (change->error != KAFKA_NONE) {
+        change->message = arena_format(&changes->arena, "%s", why.text);
+        return;
+    }
+    change->topic = topic_ref(step.after ?: step.before);
+    if (changes->is_dry_run || step.before == step.after) {
+        topic_step_deinit(&step);
+        return;
+    }
+    if (change->replication_factor > 1 && !topics->has_warned_of_replicas) {
+        topics->has_warned_of_replicas = true;
+        logger_warn("topic %s asks for %" PRId32 " replicas, but one broker keeps one copy of each "
+                    "topic",
+                    change->topic->name, change->replication_factor);
+    }
+    add_step(topics, step);
+}
+
+static struct catalog_write write_of(const struct topic_step *step, struct arena *arena) {
+    if (step->after == NULL) return (struct catalog_write){CATALOG_REMOVE, {step->before->name}};
+    const struct topic *topic = step->after;
+    uint64_t *log_ids = ARENA_ARRAY(arena, uint64_t, (size_t)topic->partition_count);
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        log_ids[i] = partition_log_id(topic->partitions[i]);
+    }
+    return (struct catalog_write){
+        step->before == NULL ? CATALOG_ADD : CATALOG_REPLACE,
+        {topic->name, topic->id, topic->entries, log_ids, topic->partition_count}};
+}
+
+static bool commit_steps(struct topics *topics, struct error *err) {
+    size_t count = topics->round.steps.count;
+    AUTO(arena) arena = {0};
+    struct catalog_write *writes = ARENA_ARRAY(&arena, struct catalog_write, count);
+    for (size_t i = 0; i < count; i++) writes[i] = write_of(&topics->round.steps.items[i], &arena);
+    return count == 0 || catalog_commit(topics->catalog, writes, count, err);
+}
+
+/* Drops the logs that `topic` has and `kept` lacks. */
+static void drop_logs(const struct topic *topic, const struct topic *kept) {
+    for (int32_t i = count_of(kept); i < count_of(topic); i++) partition_drop(topic->partitions[i]);
+}
+
+static void log_step(const struct topic_step *step) {
+    const struct topic *after = step->after;
+    if (after == NULL) {
+        logger_info("deleted topic %s", step->before->name);
+    } else if (step->before == NULL) {
+        logger_info("created topic %s, id %s, partitions %" PRId32, after->name,
+                    UUID_TEXT(after->id), after->partition_count);
+    } else if (after->partition_count > step->before->partition_count) {
+        logger_info("grew topic %s to %" PRId32 " partitions", after->name, after->partition_count);
+    } else {
+        logger_info("changed the config of topic %s", after->name);
+    }
+}
+
+static void publish_step(struct topics *topics, const struct topic_step *step) {
+    {
+        LOCK_SCOPE(&topics->mutex);
+        topic_table_replace(&topics->published, step->before, step->after);
+    }
+    drop_logs(step->before, step->after);
+    log_step(step);
+    LIST_EACH(link, &topics->watchers) {
+        struct topics_watcher *watcher = CONTAINER_OF(link, struct topics_watcher, link);
+        watcher->changed(watcher, step->before, step->after);
+    }
+}
+
+/* Refusals fail too, since they may rest on a step that now never happened. */
+static void undo_round(struct topics *topics, const struct error *cause) {
+    logger_error("cannot change topics: %s", cause->text);
+    for (size_t i = topics->round.steps.count; i-- > 0;) {
+        const struct topic_step *step = &topics->round.steps.items[i];
+        topic_table_replace(&topics->planned, step->after, step->before);
+        drop_logs(step->after, step->before);
+    }
+    ARRAY_EACH(change, &topics->round.decided) {
+        topic_unref(TAKE((*change)->topic));
+        (*change)->error = KAFKA_STORAGE_ERROR;
+        (*change)->message = cause->code == ERR_NO_SPACE
+                                 ? "the broker's disk is full, so nothing was changed"
+                                 : "the broker cannot write its catalog, so nothing was changed";
+    }
+}
+
+static void end_round(struct task *task) {
+    struct topics *topics = CONTAINER_OF(task, struct topics, task);
+    struct executor *executor = topics->options.host->executor;
+    struct error err;
+    if (commit_steps(topics, &err)) {
+        ARRAY_EACH(step, &topics->round.steps) publish_step(topics, step);
+    } else {
+        undo_round(topics, &err);
+    }
+    struct round round = TAKE(topics->round);
+    ARRAY_EACH(step, &round.steps) topic_step_deinit(step);
+    ARRAY_DEINIT(&round.steps);
+    ARRAY_DEINIT(&round.decided);
+    struct list tasks = {0};
+    while (round.requests.count > 0) {
+        struct link *link = list_pop(&round.requests);
+        list_append(&tasks, &CONTAINER_OF(link, struct topic_changes, link)->done->link);
+    }
+    executor_post_all(executor, &tasks);
+    executor_post(executor, next_task(topics, begin_round));
+}
+
+static void finish_stop(struct topics *topics, struct task *stopped) {
+    struct topic_table published;
+    {
+        LOCK_SCOPE(&topics->mutex);
+        published = TAKE(topics->published);
+    }
+    topic_table_deinit(&published);
+    topic_table_deinit(&topics->planned);
+    executor_post(topics->options.host->executor, stopped);
+}
+
+static void begin_round(struct task *task) {
+    struct topics *topics = CONTAINER_OF(task, struct topics, task);
+    struct task *stopped = NULL;
+    {
+        LOCK_SCOPE(&topics->mutex);
+        stopped = topics->stopped;
+        topics->is_busy = topics->queue.count > 0 || stopped != NULL;
+        if (!topics->is_busy) return;
+        topics->round.requests = TAKE(topics->queue);
+    }
+    if (topics->round.requests.count == 0) {
+        finish_stop(topics, stopped);
+        return;
+    }
+    LIST_EACH(link, &topics->round.requests) {
+        struct topic_changes *changes = CONTAINER_OF(link, struct topic_changes, link);
+        ARRAY_EACH(change, changes) {
+            if (change->error == KAFKA_NONE) decide(topics, changes, change);
+        }
+    }
+    if (topics->round.has_new_logs) {
+        store_sync(topics->options.store, next_task(topics, end_round));
+    } else {
+        end_round(task);
+    }
+}
+
+void topics_change(struct topics *topics, struct topic_changes *changes) {
+    LOCK_SCOPE(&topics->mutex);
+    if (topics->stopped == NULL) {
+        list_append(&topics->queue, &changes->link);
+        wake_locked(topics);
+        return;
+    }
+    ARRAY_EACH(change, changes) {
+        if (change->error != KAFKA_NONE) continue;
+        change->error = KAFKA_NOT_CONTROLLER;
+        change->message = "the broker is stopping";
+    }
+    executor_post(topics->options.host->executor, changes->done);
+}
+
+void topic_changes_deinit(struct topic_changes *changes) {
+    ARRAY_EACH(change, changes) topic_unref(TAKE(change->topic));
+    arena_deinit(&changes->arena);
+}
+
+void topics_watch(struct topics *topics, struct topics_watcher *watcher) {
+    list_append(&topics->watchers, &watcher->link);
+}
+
+bool topics_open(const struct topics_options *options, struct topics **out, struct error *err) {
+    struct topics *topics = MEM_NEW(struct topics);
+    topics->options = *options;
+    mutex_init(&topics->mutex, RANK_TOPICS);
+    if (!topic_recovery_run(options, &topics->planned, &topics->catalog, err)) {
+        topics_close(topics);
+        return false;
+    }
+    AUTO(topic_list) all = topic_table_list(&topics->planned);
+    ARRAY_EACH(topic, &all) topic_table_replace(&topics->published, NULL, *topic);
+    *out = topics;
+    return true;
+}
+
+void topics_stop(struct topics *topics, struct task *stopped) {
+    LOCK_SCOPE(&topics->mutex);
+    topics->stopped = stopped;
+    wake_locked(topics);
+}
+
+void topics_close(struct topics *topics) {
+    if (topics == NULL) return;
+    topic_table_deinit(&topics->published);
+    topic_table_deinit(&topics->planned);
+    catalog_close(topics->catalog);
+    mutex_deinit(&topics->mutex);
+    mem_free(topics);
+}
+
+struct topic *topics_find(struct topics *topics, struct bytes name) {
+    LOCK_SCOPE(&topics->mutex);
+    struct topic *topic = topic_table_find(&topics->published, name);
+    return topic == NULL ? NULL : topic_ref(topic);
+}
+
+struct topic *topics_find_id(struct topics *topics, struct uuid id) {
+    LOCK_SCOPE(&topics->mutex);
+    struct topic *topic = topic_table_find_id(&topics->published, id);
+    return topic == NULL ? NULL : topic_ref(topic);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp((*(struct topic *const *)a)->name, (*(struct topic *const *)b)->name);
+}
+
+struct topic_list topics_list(struct topics *topics) {
+    struct topic_list list;
+    {
+        LOCK_SCOPE(&topics->mutex);
+        list = topic_table_list(&topics->published);
+    }
+    if (list.count > 1) qsort(list.items, list.count, sizeof *list.items, compare_names);
+    return list;
+}
+
+void topics_write_metrics(struct topics *topics, struct writer *page) {
+    LOCK_SCOPE(&topics->mutex);
+    metrics_gauge(page, "varve_topics", "Topics, with the internal ones.",
+                  (double)topic_table_count(&topics->published));
+    metrics_gauge(page, "varve_topic_partitions", "Partitions that count towards max.partitions.",
+                  (double)topics->published.partition_count);
+}
