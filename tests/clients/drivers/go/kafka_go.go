@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+)
+
+func kafkaGoProduce(bootstrap, topic, codec string, records []record) {
+	writer := &kafka.Writer{
+		Addr: kafka.TCP(bootstrap), Topic: topic, RequiredAcks: kafka.RequireAll,
+		BatchTimeout: 50 * time.Millisecond,
+		Balancer: kafka.BalancerFunc(func(message kafka.Message, _ ...int) int {
+			return message.WriterData.(int)
+		}),
+	}
+	check(writer.Compression.UnmarshalText([]byte(codec)))
+	var messages []kafka.Message
+	for _, each := range records {
+		message := kafka.Message{WriterData: int(each.partition), Key: each.key, Value: each.value}
+		for _, h := range each.headers {
+			message.Headers = append(message.Headers, kafka.Header{Key: h.name, Value: h.value})
+		}
+		messages = append(messages, message)
+	}
+	check(writer.WriteMessages(context.Background(), messages...))
+	check(writer.Close())
+}
+
+func kafkaGoConsume(bootstrap, topic, group string, count int) {
+	reader := kafka.NewReader(kafka.ReaderConfig{
+		Brokers: []string{bootstrap}, Topic: topic, GroupID: group, MaxWait: time.Second,
+	})
+	var messages []kafka.Message
+	for range count {
+		message := must(reader.FetchMessage(context.Background()))
+		each := record{int32(message.Partition), message.Key, message.Value, nil}
+		for _, h := range message.Headers {
+			each.headers = append(each.headers, header{h.Key, h.Value})
+		}
+		each.print()
+		messages = append(messages, message)
+	}
+	check(reader.CommitMessages(context.Background(), messages...))
+	check(reader.Close())
+}
