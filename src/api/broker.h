@@ -9,7 +9,7 @@ struct broker;
 
 struct broker_options {
     struct host host;
-    const struct settings *settings; /* Must outlive the broker. */
+    const struct broker_settings *settings; /* Must outlive the broker. */
     size_t open_files_max;           /* For the store's cache of descriptors. */
 };
 

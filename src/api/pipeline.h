@@ -9,6 +9,8 @@
 
 #include "api/request.h"
 
+#include <sys/uio.h>
+
 enum { PIPELINE_DEPTH_MAX = 32 };
 
 struct dispatcher; /* What all pipelines share. See broker_dispatcher. */
@@ -39,6 +41,9 @@ void pipeline_push(struct pipeline *pipeline, struct chunk *frame);
 
 /* The same for a caller that has reserved no memory. */
 void pipeline_push_copy(struct pipeline *pipeline, struct bytes frame);
+
+/* Stands for a frame that could not be received: see P4. Needs no room. */
+void pipeline_push_failure(struct pipeline *pipeline, const char *reason);
 
 /* The client has hung up, or the broker is stopping. Frames still run, since a produce may need no
  * reply, but any request that parks is cancelled. */

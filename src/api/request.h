@@ -34,9 +34,9 @@ struct request {
     int64_t received_us; /* By clock_now_us. */
 };
 
-/* Encodes `response`, the response struct of this request's API, at the request's version. Large
- * `bytes` and `records` fields are not copied: they must lie in the arena, in the frame, or in
- * something that the request holds. */
+/* Encodes `response`, the response struct of this request's API, at the request's version. Fields
+ * of type `records` are not copied: they must lie in the arena, in the frame, or in something that
+ * the request holds. */
 void request_reply(struct request *request, const void *response);
 
 /* For a produce with acks=0. */
@@ -59,7 +59,7 @@ void request_on_cancel(struct request *request, void (*cancel)(void *context), v
 /* True once a hook has been called, or would be. */
 bool request_is_cancelled(const struct request *request);
 
-/* These keep something until the reply is sent or dropped: a reference that the call takes, bytes
+/* These keep something while the reply may need it: a reference that the call takes, bytes
  * already acquired from a budget, or anything else. They are released in reverse order, before the
  * arena. Like the arena, they may be used by the thread that the request is lent to. */
 void request_hold_chunk(struct request *request, struct chunk *chunk);

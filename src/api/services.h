@@ -2,14 +2,15 @@
  * they use, when they open. Fixed while any request runs. */
 #pragma once
 
+#include "catalog/settings.h"
 #include "os/budget.h"
 #include "os/host.h"
 
 struct services {
     struct host host;
-    const struct settings *settings;
+    const struct broker_settings *settings;
+    struct uuid cluster_id;
     struct budget *reply_budget; /* For the records that fetches read. */
     struct store *store;
-    struct catalog *catalog;
     struct topics *topics;
 };

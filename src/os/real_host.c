@@ -114,8 +114,14 @@ static int64_t wall_ms(struct clock *clock) {
     return read_clock_us(CLOCK_REALTIME) / 1000;
 }
 
+static void sleep_us(struct clock *clock, int64_t duration_us) {
+    if (duration_us <= 0) return;
+    struct timespec left = {duration_us / 1000000, duration_us % 1000000 * 1000};
+    while (nanosleep(&left, &left) != 0) CHECK(errno == EINTR);
+}
+
 struct clock *real_clock(void) {
-    static const struct clock_functions functions = {.now_us = now_us, .wall_ms = wall_ms};
+    static const struct clock_functions functions = {now_us, wall_ms, sleep_us};
     static struct clock clock = {&functions};
     return &clock;
 }

@@ -1,0 +1,167 @@
+#include "api/broker.h"
+
+#include "api/dispatcher.h"
+#include "partition/topics.h"
+#include "store/store.h"
+
+struct broker {
+    struct services services;
+    size_t open_files_max;
+    struct memory_pools pools;
+    struct dispatcher dispatcher;
+
+    struct task step; /* Of the start or the stop. */
+    struct task *done;
+    size_t opened_count;  /* Stages that must be closed. */
+    size_t running_count; /* Stages that must be stopped first. */
+    bool is_store_running;
+    struct error failure; /* Of the start. */
+};
+
+static bool open_store(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    const struct broker_settings *settings = services->settings;
+    struct store_options options = {
+        .host = services->host,
+        .dir = settings->data_dir,
+        .tails = &broker->pools.tails,
+        .durability = settings->durability == DURABILITY_OS ? STORE_OS : STORE_FSYNC,
+        .journal_bytes = settings->journal_bytes,
+        .checkpoint_interval_ms = settings->checkpoint_interval_ms,
+        .reserve_bytes = settings->disk_reserve_bytes,
+        .open_files_max = broker->open_files_max,
+    };
+    if (!store_open(&options, &services->store, err)) return false;
+    services->cluster_id = store_cluster_id(services->store);
+    return true;
+}
+
+static bool start_store(struct broker *broker, struct error *err) {
+    broker->is_store_running = store_start(broker->services.store, err);
+    return broker->is_store_running;
+}
+
+static bool open_topics(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    struct topics_options options = {
+        .host = &services->host, .settings = services->settings, .store = services->store};
+    return topics_open(&options, &services->topics, err);
+}
+
+static void stop_topics(struct broker *broker, struct task *stopped) {
+    topics_stop(broker->services.topics, stopped);
+}
+
+static void close_topics(struct broker *broker) {
+    topics_close(broker->services.topics);
+}
+
+static void write_topics_metrics(struct broker *broker, struct writer *page) {
+    topics_write_metrics(broker->services.topics, page);
+}
+
+/* The life of a module above the store. These run on workers, and all but `open` may be NULL. */
+struct stage {
+    bool (*open)(struct broker *broker, struct error *err);
+    void (*stop)(struct broker *broker, struct task *stopped);
+    void (*close)(struct broker *broker);
+    void (*write_metrics)(struct broker *broker, struct writer *page);
+};
+
+/* They open in this order. At the end all stop in reverse, and then all close in reverse. */
+static const struct stage stages[] = {
+    {open_topics, stop_topics, close_topics, write_topics_metrics},
+    {start_store}, /* Now that it knows which logs are bound. */
+};
+
+static void post_step(struct broker *broker, void (*run)(struct task *task)) {
+    broker->step = task_on(TASK_ON_WORKER, run);
+    executor_post(broker->services.host.executor, &broker->step);
+}
+
+static void start(struct task *task) {
+    struct broker *broker = CONTAINER_OF(task, struct broker, step);
+    struct error err = {0};
+    bool is_open = open_store(broker, &err);
+    while (is_open && broker->opened_count < COUNT_OF(stages)) {
+        is_open = stages[broker->opened_count].open(broker, &err);
+        broker->opened_count += is_open;
+    }
+    broker->running_count = broker->opened_count;
+    if (!is_open) broker->failure = err;
+    executor_post(broker->services.host.executor, broker->done);
+}
+
+/* Runs again each time that something has stopped. */
+static void continue_stopping(struct task *task) {
+    struct broker *broker = CONTAINER_OF(task, struct broker, step);
+    while (broker->running_count > 0) {
+        const struct stage *stage = &stages[--broker->running_count];
+        if (stage->stop == NULL) continue;
+        stage->stop(broker, task);
+        return;
+    }
+    while (broker->opened_count > 0) {
+        const struct stage *stage = &stages[--broker->opened_count];
+        if (stage->close != NULL) stage->close(broker);
+    }
+    if (TAKE(broker->is_store_running)) {
+        store_stop(broker->services.store, task);
+        return;
+    }
+    if (broker->services.store != NULL) store_close(TAKE(broker->services.store));
+    executor_post(broker->services.host.executor, broker->done);
+}
+
+struct broker *broker_new(const struct broker_options *options) {
+    struct broker *broker = MEM_NEW(struct broker);
+    broker->open_files_max = options->open_files_max;
+    broker->services.host = options->host;
+    broker->services.settings = options->settings;
+    broker->services.reply_budget = &broker->pools.replies;
+    memory_pools_init(&broker->pools, options->host.executor,
+                      (size_t)options->settings->memory_bytes);
+    dispatcher_init(&broker->dispatcher, routes_all(), &broker->services, &broker->pools);
+    return broker;
+}
+
+void broker_start(struct broker *broker, struct task *done) {
+    broker->done = done;
+    post_step(broker, start);
+}
+
+bool broker_check_started(const struct broker *broker, struct error *err) {
+    if (broker->opened_count == COUNT_OF(stages)) return true;
+    *err = broker->failure;
+    return false;
+}
+
+void broker_stop(struct broker *broker, struct task *stopped) {
+    broker->done = stopped;
+    post_step(broker, continue_stopping);
+}
+
+void broker_free(struct broker *broker) {
+    if (broker == NULL) return;
+    CHECK(broker->services.store == NULL);
+    dispatcher_deinit(&broker->dispatcher);
+    memory_pools_deinit(&broker->pools);
+    mem_free(broker);
+}
+
+struct dispatcher *broker_dispatcher(struct broker *broker) {
+    return &broker->dispatcher;
+}
+
+const struct services *broker_services(const struct broker *broker) {
+    return &broker->services;
+}
+
+void broker_write_metrics(struct broker *broker, struct writer *page) {
+    dispatcher_write_metrics(&broker->dispatcher, page);
+    memory_pools_write_metrics(&broker->pools, page);
+    store_write_metrics(broker->services.store, page);
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        if (stages[i].write_metrics != NULL) stages[i].write_metrics(broker, page);
+    }
+}
