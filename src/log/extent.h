@@ -48,6 +48,7 @@ struct extent {
     int64_t max_timestamp;               /* Of its records, or -1. */
     int64_t first_wall_ms, last_wall_ms; /* Its batches were appended between these, included. */
     uint32_t index_count;                /* It may use this many of the blob's index entries. */
+    bool has_holes;                      /* If not, each batch begins where the last ended. */
     uint32_t aborted_count;
     struct aborted_list *aborted; /* The ranges whose markers it holds, by marker offset. */
 };
@@ -112,7 +113,7 @@ void extent_add_aborted(struct extent *extent, const struct aborted_range *range
 struct extent extent_slice(const struct extent *extent, uint64_t start_pos, uint64_t end_pos,
                            struct offset_range offsets, int64_t max_timestamp);
 
-enum { EXTENT_ENCODED_BYTES_MIN = 72 };
+enum { EXTENT_ENCODED_BYTES_MIN = 73 };
 void extent_encode(const struct extent *extent, struct writer *out);
 
 /* The caller owns the result, even if `in` fails. */

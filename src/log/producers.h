@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "log/extent.h"
+#include "wire/batch_marker.h"
 #include "wire/kafka_error.h"
 
 enum { PRODUCER_BATCH_COUNT_MAX = 5 };
@@ -37,12 +38,6 @@ struct producers {
     struct list open; /* Those in a transaction, by first offset. */
 };
 
-/* The content of a control batch. */
-struct txn_marker {
-    bool is_commit;
-    int32_t coordinator_epoch;
-};
-
 enum sequence_rule {
     SEQUENCE_FROM_ANY,  /* A producer that the log does not know may start anywhere. */
     SEQUENCE_FROM_ZERO, /* It must start at 0, as under transactions v2. */
@@ -65,12 +60,12 @@ const struct producer_batch *producers_find_duplicate(const struct producers *pr
 
 /* Whether a batch that is no duplicate may be appended. `marker` is read only for control ones. */
 enum kafka_error producers_check(const struct producers *producers,
-                                 const struct batch_header *header, struct txn_marker marker,
+                                 const struct batch_header *header, const struct marker *marker,
                                  enum sequence_rule rule);
 
 /* Records an appended batch. True, with `aborted` filled, if it aborted a transaction. */
 bool producers_apply(struct producers *producers, const struct batch_header *header,
-                     struct txn_marker marker, int64_t wall_ms, struct aborted_range *aborted);
+                     const struct marker *marker, int64_t wall_ms, struct aborted_range *aborted);
 
 /* A producer is idle if it last wrote before `wall_ms` and has no open transaction. */
 bool producers_any_idle(const struct producers *producers, int64_t wall_ms);

@@ -4,7 +4,7 @@
  * P1: A change is accepted at once, under the partition's lock, and is never rolled back. Its
  *     outcome is unknown only if the process ends.
  * P2: Readers see a change only once it is durable. Its task is posted after that.
- * P3: Changes become durable in the order of their acceptance.
+ * P3: Changes become durable in the order of their acceptance, across all partitions.
  * P4: A `durable` task may be NULL. It is posted only if the call succeeds. */
 #pragma once
 
@@ -22,8 +22,8 @@ struct partition *partition_create(struct store *store);
 MUST_USE bool partition_open(struct store *store, uint64_t log_id, struct partition **out,
                              struct error *err);
 
-/* Deletes the log, once nothing durable binds it. Later changes are refused, views stay readable,
- * and watches fire. The caller keeps its reference. */
+/* Deletes the log, once nothing durable binds it. Later changes are refused, and watches fire.
+ * Views already taken stay readable; later ones hold no data. The caller keeps its reference. */
 void partition_drop(struct partition *partition);
 
 struct partition *partition_ref(struct partition *partition);

@@ -3,7 +3,9 @@
  *
  * Life: store_open, partition_open for each log that the catalog binds, store_start; and at the
  * end release every partition and view, store_stop, store_close. Open, start and close block, and
- * need no task to run. In between, any thread may call. */
+ * need no task to run. In between, any thread may call.
+ *
+ * S1: Changes to all logs have one order. What survives a crash is a prefix of it. */
 #pragma once
 
 #include "base/uuid.h"
@@ -49,11 +51,22 @@ struct uuid store_cluster_id(const struct store *store);
 /* How many logs there are. Before store_start, how many were recovered. */
 size_t store_log_count(struct store *store);
 
+/* Before store_start: the highest id of a log that has ever held a record, or 0. Ids ascend. */
+uint64_t store_newest_written_log(struct store *store);
+
 /* Positive, and never given twice, even across crashes. */
 int64_t store_new_producer_id(struct store *store);
 
 /* Where the chunks that are passed to partition_append must be counted. */
 struct budget *store_tails(struct store *store);
+
+/* Posts `durable` once every change accepted so far is durable and visible to readers. */
+void store_await(struct store *store, struct task *durable);
+
+/* Between these two, which must be in one task, changes do not start a commit, so they tend to
+ * share one. This only saves syncs: a crash can still come between them. Calls may nest. */
+void store_cork(struct store *store);
+void store_uncork(struct store *store);
 
 /* Posts `synced` once every change accepted so far is synced, whatever the durability. */
 void store_sync(struct store *store, struct task *synced);
