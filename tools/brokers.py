@@ -206,21 +206,27 @@ class Varve(Broker):
         host: str = LOOPBACK,
         binary: Path | None = None,
         open_files_max: int | None = None,
+        launcher: Sequence[str] = (),
     ) -> None:
+        """`launcher` is a command, such as `nsenter ...`, that replaces itself with the rest."""
         super().__init__(folder, settings, host)
         self.binary = binary or varved_path()
         self.open_files_max = open_files_max
+        self.launcher = list(launcher)
+        self.arguments: list[str] = []  # Added to the end of the command line.
         self.admin_port = free_port()
 
     def command(self) -> list[str]:
         if not self.binary.exists():
             raise BrokerError(f"{self.binary} does not exist: run ./dev build, or set VARVED")
         limit = ["prlimit", f"--nofile={self.open_files_max}"] if self.open_files_max else []
-        command = [*limit, str(self.binary), "--data-dir", str(self.data_dir)]
+        # A launcher that changes credentials undoes the first tie to the caller.
+        launcher = [*self.launcher, *tied_to_caller([])] if self.launcher else []
+        command = [*launcher, *limit, str(self.binary), "--data-dir", str(self.data_dir)]
         command += ["--listen", self.bootstrap, "--admin", f"{LOOPBACK}:{self.admin_port}"]
         for line in self._setting_lines():
             command += ["--set", line]
-        return command
+        return command + self.arguments
 
     def admin_get(self, path: str) -> tuple[int, str]:
         """Returns the status and body of a page on the admin port."""

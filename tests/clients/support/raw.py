@@ -124,8 +124,12 @@ class Connection:
         entry["configs"] = [{"name": k, "value": str(v)} for k, v in (configs or {}).items()]
         (result,) = self.call("CreateTopics", 7, topics=[entry], timeout_ms=60_000).topics
         assert result.error_code == Error.NONE, result
-        last = [partition_count - 1]  # Kafka answers before it leads the partitions.
-        wait_until(lambda: self._list_offsets(topic, last, LATEST)[0].error_code == 0, "a leader")
+
+        def has_leaders():  # Kafka answers before it does.
+            results = self._list_offsets(topic, range(partition_count), LATEST)
+            return not any(each.error_code for each in results)
+
+        wait_until(has_leaders, "the partitions' leaders")
 
     def delete_topic(self, topic):
         (result,) = self.call("DeleteTopics", 5, topic_names=[topic], timeout_ms=60_000).responses
