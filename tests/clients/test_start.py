@@ -92,7 +92,7 @@ def test_help_names_every_setting_that_is_described(varve, raw):
         (["--config", "missing.conf"], ["missing.conf"]),
         (["--no-such-flag"], ["--help"]),
     ],
-    ids=lambda each: "-".join(each),
+    ids="-".join,
 )
 def test_a_bad_argument_is_named_and_nothing_is_created(new_broker, arguments, words):
     broker = new_broker()
