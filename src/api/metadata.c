@@ -14,7 +14,8 @@ static void describe(const struct services *services, struct request *request,
     out->topic_id = topic->id;
     out->is_internal = topic->is_internal;
     out->partitions.count = (size_t)topic->partition_count;
-    out->partitions.items = metadata_response_partition_array(&request->arena, out->partitions.count);
+    out->partitions.items =
+        metadata_response_partition_array(&request->arena, out->partitions.count);
     for (int32_t i = 0; i < topic->partition_count; i++) {
         out->partitions.items[i] = (struct metadata_response_partition){
             .partition_index = i,

@@ -1,6 +1,7 @@
 #include "api/routes.h"
 
 #include "api/api_versions.h"
+#include "api/topic_handlers.h"
 #include "wire/api_keys.h"
 
 static const struct route routes[] = {
@@ -10,6 +11,22 @@ static const struct route routes[] = {
     /* Records */
 
     /* Topics, configs and the cluster */
+    {API_METADATA, 0, 13, PERMIT_TOPIC_DESCRIBE, handle_metadata},
+    {API_DESCRIBE_TOPIC_PARTITIONS, 0, 0, PERMIT_TOPIC_DESCRIBE, handle_describe_topic_partitions},
+    {API_CREATE_TOPICS, 0, 7, PERMIT_TOPIC_CREATE, handle_create_topics},
+    {API_DELETE_TOPICS, 0, 6, PERMIT_TOPIC_DELETE, handle_delete_topics},
+    {API_CREATE_PARTITIONS, 0, 3, PERMIT_TOPIC_ALTER, handle_create_partitions},
+    {API_DESCRIBE_CONFIGS, 0, 4, PERMIT_CONFIG_DESCRIBE, handle_describe_configs},
+    {API_LIST_CONFIG_RESOURCES, 0, 1, PERMIT_CONFIG_DESCRIBE, handle_list_config_resources},
+    {API_ALTER_CONFIGS, 0, 2, PERMIT_CONFIG_ALTER, handle_alter_configs},
+    {API_INCREMENTAL_ALTER_CONFIGS, 0, 1, PERMIT_CONFIG_ALTER, handle_incremental_alter_configs},
+    {API_DESCRIBE_CLUSTER, 0, 2, PERMIT_ANYONE, handle_describe_cluster},
+    {API_DESCRIBE_LOG_DIRS, 1, 5, PERMIT_CLUSTER_DESCRIBE, handle_describe_log_dirs},
+    {API_LIST_PARTITION_REASSIGNMENTS, 0, 0, PERMIT_CLUSTER_DESCRIBE,
+     handle_list_partition_reassignments},
+    {API_DESCRIBE_ACLS, 0, 3, PERMIT_CLUSTER_DESCRIBE, handle_describe_acls},
+    {API_CREATE_ACLS, 0, 3, PERMIT_CLUSTER_ALTER, handle_create_acls},
+    {API_DELETE_ACLS, 0, 3, PERMIT_CLUSTER_ALTER, handle_delete_acls},
 
     /* Groups and their offsets */
 

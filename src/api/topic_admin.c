@@ -14,7 +14,8 @@ static const char repeated_topic[] = "the request names this topic more than onc
 static void list_configs(struct topic_call *call, const struct topic *topic,
                          struct create_topics_response_topic *out) {
     out->configs.count = topic_key_count;
-    out->configs.items = create_topics_response_config_array(&call->request->arena, topic_key_count);
+    out->configs.items =
+        create_topics_response_config_array(&call->request->arena, topic_key_count);
     for (size_t i = 0; i < topic_key_count; i++) {
         struct config_value value =
             describe_topic_key(&topic_keys[i], topic->entries, call->services->settings).values[0];
@@ -55,8 +56,9 @@ static void fill_creation(const struct create_topics_request_topic *asked, struc
     struct topic_assignments *assignments = &change->assignments;
     assignments->items = ARENA_ARRAY(arena, struct topic_assignment, asked->assignments.count);
     ARRAY_EACH(assignment, &asked->assignments) {
-        assignments->items[assignments->count++] = (struct topic_assignment){
-            assignment->partition_index, assignment->broker_ids.items, assignment->broker_ids.count};
+        assignments->items[assignments->count++] =
+            (struct topic_assignment){assignment->partition_index, assignment->broker_ids.items,
+                                      assignment->broker_ids.count};
     }
 }
 
@@ -67,7 +69,8 @@ void handle_create_topics(const struct services *services, struct request *reque
     const enum repeat *repeats = REPEATS_IN(&request->arena, body->topics, repeats_compare_names);
     for (size_t i = 0; i < body->topics.count; i++) {
         if (repeats[i] == REPEAT_LATER) continue;
-        struct topic_change *change = topic_call_add(call, TOPIC_CREATE, body->topics.items[i].name);
+        struct topic_change *change =
+            topic_call_add(call, TOPIC_CREATE, body->topics.items[i].name);
         fill_creation(&body->topics.items[i], &request->arena, change);
         if (body->topics.count > CREATED_TOPIC_COUNT_MAX) {
             topic_change_refuse(change, KAFKA_POLICY_VIOLATION, "more than 10000 topics at once");
@@ -88,12 +91,13 @@ static void reply_deleted(struct topic_call *call) {
         if (change->error == KAFKA_TOPIC_DELETION_DISABLED && call->request->version < 3) {
             change->error = KAFKA_INVALID_REQUEST; /* These clients do not know that code. */
         }
-        response.responses.items[response.responses.count++] = (struct delete_topics_response_topic){
-            .name = change->topic == NULL ? change->name : bytes_of(change->topic->name),
-            .topic_id = change->topic == NULL ? change->id : change->topic->id,
-            .error_code = topic_call_error(call, change),
-            .error_message = bytes_of(change->message),
-        };
+        response.responses.items[response.responses.count++] =
+            (struct delete_topics_response_topic){
+                .name = change->topic == NULL ? change->name : bytes_of(change->topic->name),
+                .topic_id = change->topic == NULL ? change->id : change->topic->id,
+                .error_code = topic_call_error(call, change),
+                .error_message = bytes_of(change->message),
+            };
     }
     request_reply(call->request, &response);
 }
@@ -101,7 +105,8 @@ static void reply_deleted(struct topic_call *call) {
 static int compare_deletions(const void *left, const void *right) {
     const struct delete_topics_request_topic *a = left;
     const struct delete_topics_request_topic *b = right;
-    return bytes_compare(a->name, b->name) ?: memcmp(&a->topic_id, &b->topic_id, sizeof a->topic_id);
+    return bytes_compare(a->name, b->name)
+               ?: memcmp(&a->topic_id, &b->topic_id, sizeof a->topic_id);
 }
 
 void handle_delete_topics(const struct services *services, struct request *request) {
@@ -115,7 +120,8 @@ void handle_delete_topics(const struct services *services, struct request *reque
     const enum repeat *repeats = REPEATS_IN(&request->arena, body->topics, compare_deletions);
     for (size_t i = 0; i < body->topics.count; i++) {
         if (repeats[i] == REPEAT_LATER) continue;
-        struct topic_change *change = topic_call_add(call, TOPIC_DELETE, body->topics.items[i].name);
+        struct topic_change *change =
+            topic_call_add(call, TOPIC_DELETE, body->topics.items[i].name);
         change->id = body->topics.items[i].topic_id;
         if (bytes_is_null(change->name) == uuid_is_zero(change->id)) {
             topic_change_refuse(change, KAFKA_INVALID_REQUEST, "give either a name or an id");
@@ -133,11 +139,12 @@ static void reply_grown(struct topic_call *call) {
     response.results.items =
         create_partitions_response_result_array(&call->request->arena, call->changes.count);
     ARRAY_EACH(change, &call->changes) {
-        response.results.items[response.results.count++] = (struct create_partitions_response_result){
-            .name = change->name,
-            .error_code = topic_call_error(call, change),
-            .error_message = bytes_of(change->message),
-        };
+        response.results.items[response.results.count++] =
+            (struct create_partitions_response_result){
+                .name = change->name,
+                .error_code = topic_call_error(call, change),
+                .error_message = bytes_of(change->message),
+            };
     }
     request_reply(call->request, &response);
 }

@@ -18,7 +18,8 @@ static int compare_names(const void *a, const void *b) {
 /* Sorted, and maybe with repeats. */
 static struct names list_names(struct request *request, const struct topic_list *all) {
     const struct describe_topic_partitions_request *body = request->body;
-    struct names names = {ARENA_ARRAY(&request->arena, struct bytes, all->count + body->topics.count)};
+    struct names names = {
+        ARENA_ARRAY(&request->arena, struct bytes, all->count + body->topics.count)};
     ARRAY_EACH(topic, all) names.items[names.count++] = bytes_of((*topic)->name);
     ARRAY_EACH(asked, &body->topics) names.items[names.count++] = asked->name;
     if (body->topics.count > 1) qsort(names.items, names.count, sizeof *names.items, compare_names);
@@ -62,8 +63,8 @@ static enum kafka_error missing_error(struct bytes name) {
 static void fill_page(const struct services *services, struct request *request, struct names names,
                       struct describe_topic_partitions_response *response) {
     const struct describe_topic_partitions_request *body = request->body;
-    int32_t room =
-        MAX(1, MIN(body->response_partition_limit, services->settings->describe_partition_count_max));
+    int32_t room = MAX(
+        1, MIN(body->response_partition_limit, services->settings->describe_partition_count_max));
     ARRAY_EACH(name, &names) {
         int order = body->cursor.is_null ? 1 : bytes_compare(*name, body->cursor.topic_name);
         if (order < 0 || (name != names.items && bytes_equal(*name, name[-1]))) continue;

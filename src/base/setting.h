@@ -6,15 +6,15 @@
 #include "base/error.h"
 #include "base/writer.h"
 
-enum setting_type {    /* The field's type, and the text: */
-    SETTING_BOOLEAN,   /* bool: true or false, in any case. */
-    SETTING_INT,       /* int32_t, from `least` to `most`. */
-    SETTING_LONG,      /* int64_t, from `least` to `most`. */
-    SETTING_DOUBLE,    /* double, from `least` to `most`. */
-    SETTING_STRING,    /* const char *. */
-    SETTING_CHOICE,    /* An enum: the index of one of `choices`. */
-    SETTING_CHOICES,   /* unsigned: a list of `choices`, as a bit for each index. */
-    SETTING_LIST,      /* const char *: any items, with commas between them. */
+enum setting_type {                  /* The field's type, and the text: */
+                    SETTING_BOOLEAN, /* bool: true or false, in any case. */
+                    SETTING_INT,     /* int32_t, from `least` to `most`. */
+                    SETTING_LONG,    /* int64_t, from `least` to `most`. */
+                    SETTING_DOUBLE,  /* double, from `least` to `most`. */
+                    SETTING_STRING,  /* const char *. */
+                    SETTING_CHOICE,  /* An enum: the index of one of `choices`. */
+                    SETTING_CHOICES, /* unsigned: a list of `choices`, as a bit for each index. */
+                    SETTING_LIST,    /* const char *: any items, with commas between them. */
 };
 
 enum { SETTING_TEXT_BYTES_MAX = INT16_MAX };

@@ -88,7 +88,8 @@ static bool load(struct catalog *catalog, struct arena *arena, struct catalog_co
     int64_t topic_count = 0;
     if (!load_cluster(catalog, out, &topic_count, err)) return false;
     AUTO(rows)
-    rows = database_query(database_of(catalog), "SELECT name, body, crc FROM topics", SQL_NO_VALUES);
+    rows =
+        database_query(database_of(catalog), "SELECT name, body, crc FROM topics", SQL_NO_VALUES);
     ARRAY(struct catalog_topic) topics = {0};
     bool is_intact = true;
     while (is_intact && rows_next(&rows)) is_intact = load_topic(&rows, arena, ARRAY_PUSH(&topics));

@@ -16,8 +16,9 @@ void broker_settings_init(struct broker_settings *settings) {
     for (size_t i = 0; i < count; i++) {
         struct setting setting = broker_setting_at(i);
         struct error err;
-        CHECK(setting.default_text == NULL || setting_parse(&setting, bytes_of(setting.default_text),
-                                                            &settings->arena, settings, &err));
+        CHECK(setting.default_text == NULL ||
+              setting_parse(&setting, bytes_of(setting.default_text), &settings->arena, settings,
+                            &err));
     }
 }
 

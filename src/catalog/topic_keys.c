@@ -9,8 +9,8 @@
 
 static const char *const policies[] = {"compact", "delete", NULL};
 static const char *const timestamp_types[] = {"CreateTime", "LogAppendTime", NULL};
-static const char *const codecs[] = {"uncompressed", "gzip", "snappy", "lz4", "zstd", "producer",
-                                     NULL};
+static const char *const codecs[] = {"uncompressed", "gzip",     "snappy", "lz4",
+                                     "zstd",         "producer", NULL};
 
 static bool check_gzip_level(struct bytes text, struct error *err) {
     for (size_t i = 0; i < text.size; i++) {

@@ -181,7 +181,8 @@ static bool create(struct database *database, const struct database_options *opt
         !file_truncate(draft, 0, err) || !attach(database, draft_path, err) ||
         !run_script(database, start, err) || !run_script(database, options->schema, err) ||
         (options->populate != NULL && !options->populate(database, options->context, err)) ||
-        !database_commit(database, err) || !run_script(database, "PRAGMA journal_mode = WAL", err)) {
+        !database_commit(database, err) ||
+        !run_script(database, "PRAGMA journal_mode = WAL", err)) {
         return false;
     }
     detach(database);

@@ -50,7 +50,8 @@ static int64_t counted_partitions(const struct topic *topic) {
 
 void topic_table_replace(struct topic_table *table, struct topic *before, struct topic *after) {
     CHECK(before != NULL || after != NULL);
-    struct topic_slot *slot = before == NULL ? add_slot(table, after) : find_slot(table, before->id);
+    struct topic_slot *slot =
+        before == NULL ? add_slot(table, after) : find_slot(table, before->id);
     CHECK(slot != NULL && slot->topic == before);
     table->partition_count += counted_partitions(after) - counted_partitions(before);
     if (after == NULL) {

@@ -111,7 +111,7 @@ struct topic_change {
     int32_t partition_count;    /* CREATE: -1 for the default. GROW: the new total. */
     int32_t replication_factor; /* CREATE: -1 for the default. */
     struct topic_assignments assignments;
-    struct config_edits edits;  /* CREATE and both kinds of _CONFIG. */
+    struct config_edits edits; /* CREATE and both kinds of _CONFIG. */
 
     /* The outcome. A change that is submitted with an error is passed over. */
     enum kafka_error error;
@@ -134,7 +134,8 @@ struct topic_changes {
 /* Posts `done` when all have their outcome. Until then `changes`, and what it points to, must stay
  * as it is. Afterwards topic_changes_deinit releases the messages and topics.
  *
- * A coordinator gets its topic with one change: {TOPIC_ENSURE, bytes_of(TOPIC_CONSUMER_OFFSETS)}. */
+ * A coordinator gets its topic with one change: {TOPIC_ENSURE, bytes_of(TOPIC_CONSUMER_OFFSETS)}.
+ */
 void topics_change(struct topics *topics, struct topic_changes *changes);
 void topic_changes_deinit(struct topic_changes *changes);
 
