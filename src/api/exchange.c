@@ -62,7 +62,8 @@ static void release_request(struct exchange *exchange) {
 void exchange_free(struct exchange *exchange) {
     release_request(exchange);
     writer_deinit(&exchange->reply);
-    if (exchange->reply_budget != NULL) budget_release(exchange->reply_budget, exchange->reply_bytes);
+    if (exchange->reply_budget != NULL)
+        budget_release(exchange->reply_budget, exchange->reply_bytes);
     mem_free(exchange->failure);
     mem_free(exchange);
 }
@@ -93,7 +94,8 @@ static bool decode(struct exchange *exchange, struct error *err) {
     }
     if (!bytes_is_null(header.client_id)) request->client_id = header.client_id;
     request->body = arena_alloc(&request->arena, 1, type->request->size);
-    return message_decode(type->request, request->version, &in, &request->arena, request->body, err);
+    return message_decode(type->request, request->version, &in, &request->arena, request->body,
+                          err);
 }
 
 /* Decoded arrays can take many times the room of their frame. */

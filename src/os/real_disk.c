@@ -74,7 +74,8 @@ static bool sync_dir(struct disk *disk, const char *path, struct error *err) {
 }
 
 /* The parent is synced even if the directory exists: whoever made it may have died first. Only a
- * parent that we may not read or cannot sync is let pass, and then we did not make the directory. */
+ * parent that we may not read or cannot sync is let pass, and then we did not make the directory.
+ */
 static bool make_one_dir(struct disk *disk, const char *path, struct error *err) {
     bool is_new = mkdir(path, S_IRWXU) == 0;
     if (!is_new && errno != EEXIST) return error_errno(err, errno, "create directory %s", path);

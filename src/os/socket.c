@@ -70,7 +70,8 @@ static int listen_at(const struct addrinfo *info, const struct addrinfo *first,
     int fd = socket(info->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) return errno;
     /* Accepted sockets inherit these options. A lone [::] takes IPv4 too, as it does in Kafka. */
-    if (!set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) || !set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) ||
+    if (!set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        !set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) ||
         !set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
         (is_v6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, first->ai_next != NULL)) ||
         bind(fd, &address.any, info->ai_addrlen) != 0 || listen(fd, BACKLOG_MAX) != 0) {

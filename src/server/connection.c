@@ -102,7 +102,8 @@ static void close_connection(struct connection *connection) {
 
 static void drop(struct connection *connection, enum connection_drop kind, const char *reason) {
     connection->set->drop_counts[kind]++;
-    logger_write(kind == DROP_IDLE ? LOGGER_DEBUG : LOGGER_WARN, "closed the connection from %s: %s",
+    logger_write(kind == DROP_IDLE ? LOGGER_DEBUG : LOGGER_WARN,
+                 "closed the connection from %s: %s",
                  SOCKET_TEXT(connection->peer.host, connection->peer.port), reason);
     close_connection(connection);
 }
@@ -119,9 +120,8 @@ static bool send_replies(struct connection *connection) {
         size_t size = 0;
         for (size_t i = 0; i < count; i++) size += pieces[i].iov_len;
         struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-        ssize_t result =
-            count == 1 ? send(connection->fd, pieces[0].iov_base, size, MSG_NOSIGNAL)
-                       : sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+        ssize_t result = count == 1 ? send(connection->fd, pieces[0].iov_base, size, MSG_NOSIGNAL)
+                                    : sendmsg(connection->fd, &message, MSG_NOSIGNAL);
         if (result < 0 && errno == EINTR) continue;
         if (result < 0 && errno != EAGAIN) return false;
 
@@ -167,7 +167,8 @@ static size_t receive_once(struct connection *connection) {
     }
     /* A short read has emptied the socket, which saves the call that would say so. */
     size_t size = (size_t)result;
-    connection->is_readable = size == pieces[0].iov_len + pieces[1].iov_len || connection->has_hung_up;
+    connection->is_readable =
+        size == pieces[0].iov_len + pieces[1].iov_len || connection->has_hung_up;
     connection->active_us = now_us_of(connection);
     atomic_fetch_add_explicit(&connection->set->received_bytes, size, memory_order_relaxed);
 
@@ -286,7 +287,8 @@ static int64_t idle_end_us(const struct connection *connection) {
     int64_t idle_ms = services_of(connection)->settings->connections_max_idle_ms;
     bool is_served = connection->framer.awaited != NULL || !pipeline_is_idle(connection->pipeline);
     if (idle_ms < 0 || idle_ms >= (INT64_MAX - connection->active_us) / 1000) return INT64_MAX;
-    return is_served && connection->is_writable ? INT64_MAX : connection->active_us + idle_ms * 1000;
+    return is_served && connection->is_writable ? INT64_MAX
+                                                : connection->active_us + idle_ms * 1000;
 }
 
 /* An edge does not tell all: a reset may hide behind the last bytes read, and a slow reader may
@@ -311,7 +313,8 @@ static void inspect(struct task *task) {
     } else if (now_us >= idle_end_us(connection)) {
         drop(connection, DROP_IDLE, "it was idle for connections.max.idle.ms");
     } else if (connection->framer.frame == NULL && pipeline_is_idle(connection->pipeline)) {
-        executor_set_timer(executor_of(connection), &connection->inspection, idle_end_us(connection));
+        executor_set_timer(executor_of(connection), &connection->inspection,
+                           idle_end_us(connection));
     }
 }
 

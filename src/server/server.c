@@ -129,12 +129,14 @@ static void start_accepting(void *context) {
     resume_accepting(&server->pause.task);
 }
 
-void server_start(struct server *server, struct dispatcher *dispatcher, size_t connection_count_max) {
+void server_start(struct server *server, struct dispatcher *dispatcher,
+                  size_t connection_count_max) {
     server->host = &dispatcher->services->host;
     server->connection_count_max = connection_count_max;
     server->pause.task = task_on(ACCEPT_LOOP, resume_accepting);
     for (int loop = 0; loop < server->host->executor->loop_count; loop++) {
-        *ARRAY_PUSH(&server->sets) = (struct connection_set){.dispatcher = dispatcher, .loop = loop};
+        *ARRAY_PUSH(&server->sets) =
+            (struct connection_set){.dispatcher = dispatcher, .loop = loop};
     }
     latch_call(server->host->executor, ACCEPT_LOOP, start_accepting, server);
 }
@@ -186,7 +188,8 @@ void server_write_metrics(const struct server *server, struct writer *page) {
     }
     metrics_counter(page, "varve_network_received_bytes_total", "Bytes from clients.",
                     (double)received_bytes);
-    metrics_counter(page, "varve_network_sent_bytes_total", "Bytes to clients.", (double)sent_bytes);
+    metrics_counter(page, "varve_network_sent_bytes_total", "Bytes to clients.",
+                    (double)sent_bytes);
     metrics_gauge(page, "varve_connections", "Open client connections.",
                   (double)connection_count(server));
     metrics_gauge(page, "varve_connections_max", "The limit on client connections.",

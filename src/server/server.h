@@ -11,7 +11,8 @@ MUST_USE bool server_open(const struct broker_settings *settings, struct server 
                           struct error *err);
 
 /* Accepts clients, up to `connection_count_max` at once. Further ones wait. */
-void server_start(struct server *server, struct dispatcher *dispatcher, size_t connection_count_max);
+void server_start(struct server *server, struct dispatcher *dispatcher,
+                  size_t connection_count_max);
 
 /* Returns once every connection has closed and every request has ended. */
 void server_stop(struct server *server);

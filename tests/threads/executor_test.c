@@ -56,7 +56,8 @@ static void take_number(struct task *task) {
     numbered->number = (*numbered->next_number)++;
 }
 
-static void do_nothing(void *context) {}
+static void do_nothing(void *context) {
+}
 
 static void a_loop_keeps_the_order_of_posts(void **state) {
     struct executor *executor = ((struct live_host *)*state)->host.executor;
@@ -193,7 +194,8 @@ static void urgent_work_passes_a_full_pool(void **state) {
     atomic_int begun_count = 0;
     struct blocker blockers[50];
     for (size_t i = 0; i < COUNT_OF(blockers); i++) {
-        blockers[i] = (struct blocker){task_on(TASK_ON_WORKER, block), &entered, &gate, &begun_count};
+        blockers[i] =
+            (struct blocker){task_on(TASK_ON_WORKER, block), &entered, &gate, &begun_count};
         executor_post(host.executor, &blockers[i].task);
     }
     for (int i = 0; i < 3; i++) sem_wait(&entered);

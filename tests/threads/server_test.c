@@ -105,7 +105,8 @@ static long metric(struct fixture *fixture, const char *name) {
 }
 
 static int connect_to(const struct fixture *fixture) {
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)fixture->port), {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {
+        AF_INET, htons((uint16_t)fixture->port), {htonl(INADDR_LOOPBACK)}};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     struct timeval patience = {.tv_sec = PATIENCE_MS / 1000};
     require(fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0);
@@ -208,7 +209,8 @@ static void a_hang_up_or_reset_is_noticed_while_a_request_is_parked(void **state
         int parked_count = fixture->parked_count;
         for (int id = 0; id < count; id++) send_request(fd, API_FETCH, id, 0);
         await(fixture->parked_count > parked_count);
-        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){round % 2, 0}, sizeof(struct linger));
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){round % 2, 0},
+                   sizeof(struct linger));
         close(fd);
         await(metric(fixture, "connections") == 0);
     }
