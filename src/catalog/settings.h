@@ -84,6 +84,8 @@ struct broker_settings {
     /* Transactions. */
     int32_t transaction_topic_partition_count;
     int32_t transaction_topic_segment_bytes;
+    int32_t transaction_max_timeout_ms;
+    int32_t transactional_id_expiration_ms;
 
     /* Private. */
     struct arena arena;

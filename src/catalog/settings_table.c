@@ -105,6 +105,10 @@ static const struct setting own_settings[] = {
     {"offsets.topic.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX,
      .help = NO_EFFECT},
 
+    {"transaction.max.timeout.ms", SETTING_INT, FIELD(transaction_max_timeout_ms), "900000", 1,
+     INT32_MAX, .help = "The longest transaction timeout that a producer may ask for."},
+    {"transactional.id.expiration.ms", SETTING_INT, FIELD(transactional_id_expiration_ms),
+     "604800000", 1, INT32_MAX, .help = "How long an unused transactional id is remembered."},
     {"transaction.state.log.num.partitions", SETTING_INT, FIELD(transaction_topic_partition_count),
      "50", 1, 1000, .help = "The partitions that __transaction_state is created with."},
     {"transaction.state.log.segment.bytes", SETTING_INT, FIELD(transaction_topic_segment_bytes),
