@@ -1,14 +1,20 @@
 #include "api/broker.h"
 
 #include "api/dispatcher.h"
+#include "api/fetch_session.h"
+#include "api/records.h"
+#include "clean/retention.h"
 #include "partition/topics.h"
 #include "store/store.h"
+#include "txn/service.h"
 
 struct broker {
     struct services services;
     size_t open_files_max;
     struct memory_pools pools;
     struct dispatcher dispatcher;
+    struct record_traffic traffic;
+    struct retention *retention;
 
     struct task step; /* Of the start or the stop. */
     struct task *done;
@@ -60,6 +66,57 @@ static void write_topics_metrics(struct broker *broker, struct writer *page) {
     topics_write_metrics(broker->services.topics, page);
 }
 
+static bool open_records(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    services->traffic = &broker->traffic;
+    services->fetch_sessions = fetch_sessions_new(&(struct fetch_sessions_options){
+        .random = services->host.random,
+        .count_max = (size_t)services->settings->fetch_session_count_max,
+        .bytes_max = (size_t)services->settings->memory_bytes / 8,
+    });
+    broker->retention = retention_start(
+        &(struct retention_options){&services->host, services->settings, services->topics});
+    return true;
+}
+
+static void stop_records(struct broker *broker, struct task *stopped) {
+    retention_stop(broker->retention, stopped);
+}
+
+static void close_records(struct broker *broker) {
+    retention_free(broker->retention);
+    fetch_sessions_free(broker->services.fetch_sessions);
+}
+
+static void write_records_metrics(struct broker *broker, struct writer *page) {
+    record_traffic_write_metrics(&broker->traffic, page);
+    fetch_sessions_write_metrics(broker->services.fetch_sessions, page);
+}
+
+static bool open_txns(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    services->txn_service = txn_service_open(&(struct txn_service_options){
+        .host = &services->host,
+        .settings = services->settings,
+        .store = services->store,
+        .topics = services->topics,
+    });
+    services->txns = txn_service_coordinator(services->txn_service);
+    return true;
+}
+
+static void stop_txns(struct broker *broker, struct task *stopped) {
+    txn_service_stop(broker->services.txn_service, stopped);
+}
+
+static void close_txns(struct broker *broker) {
+    txn_service_free(broker->services.txn_service);
+}
+
+static void write_txns_metrics(struct broker *broker, struct writer *page) {
+    txns_write_metrics(broker->services.txns, page);
+}
+
 /* The life of a module above the store. These run on workers, and all but `open` may be NULL. */
 struct stage {
     bool (*open)(struct broker *broker, struct error *err);
@@ -72,6 +129,8 @@ struct stage {
 static const struct stage stages[] = {
     {open_topics, stop_topics, close_topics, write_topics_metrics},
     {start_store}, /* Now that it knows which logs are bound. */
+    {open_records, stop_records, close_records, write_records_metrics},
+    {open_txns, stop_txns, close_txns, write_txns_metrics},
 };
 
 static void post_step(struct broker *broker, void (*run)(struct task *task)) {

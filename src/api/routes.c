@@ -1,7 +1,9 @@
 #include "api/routes.h"
 
 #include "api/api_versions.h"
+#include "api/records.h"
 #include "api/topic_handlers.h"
+#include "api/transactions.h"
 #include "wire/api_keys.h"
 
 static const struct route routes[] = {
@@ -9,6 +11,11 @@ static const struct route routes[] = {
     {API_API_VERSIONS, 0, 5, PERMIT_ANYONE, handle_api_versions},
 
     /* Records */
+    {API_PRODUCE, 3, 13, PERMIT_TOPIC_WRITE, handle_produce},
+    {API_FETCH, 4, 18, PERMIT_TOPIC_READ, handle_fetch},
+    {API_LIST_OFFSETS, 1, 11, PERMIT_TOPIC_DESCRIBE, handle_list_offsets},
+    {API_OFFSET_FOR_LEADER_EPOCH, 2, 4, PERMIT_TOPIC_DESCRIBE, handle_offset_for_leader_epoch},
+    {API_DELETE_RECORDS, 0, 2, PERMIT_TOPIC_DELETE, handle_delete_records},
 
     /* Topics, configs and the cluster */
     {API_METADATA, 0, 13, PERMIT_TOPIC_DESCRIBE, handle_metadata},
@@ -31,6 +38,7 @@ static const struct route routes[] = {
     /* Groups and their offsets */
 
     /* Transactions */
+    {API_INIT_PRODUCER_ID, 0, 5, PERMIT_TRANSACTION_WRITE, handle_init_producer_id},
 };
 
 struct routes routes_all(void) {

@@ -13,4 +13,8 @@ struct services {
     struct budget *reply_budget; /* For the records that fetches read. */
     struct store *store;
     struct topics *topics;
+    struct record_traffic *traffic;
+    struct fetch_sessions *fetch_sessions;
+    struct txn_service *txn_service;
+    struct txns *txns; /* The service's coordinator. */
 };

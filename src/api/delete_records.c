@@ -1,0 +1,75 @@
+#include "api/records.h"
+
+#include "partition/partition.h"
+#include "wire/messages.h"
+
+enum { UP_TO_HIGH_WATERMARK = -1 };
+
+struct deletion {
+    struct request *request;
+    struct delete_records_response response;
+    size_t undurable_count;
+};
+
+struct trim {
+    struct deletion *deletion;
+    struct partition *partition;
+    struct delete_records_response_partition *answer;
+    struct task durable;
+};
+
+static void on_durable(struct task *task) {
+    struct trim *trim = CONTAINER_OF(task, struct trim, durable);
+    struct deletion *deletion = trim->deletion;
+    trim->answer->low_watermark = partition_bounds(trim->partition).start;
+    if (--deletion->undurable_count == 0) request_reply(deletion->request, &deletion->response);
+}
+
+static enum kafka_error start_trim(struct deletion *deletion, const struct topic *topic,
+                                   int64_t offset,
+                                   struct delete_records_response_partition *answer) {
+    struct partition *partition = topic_partition(topic, answer->partition_index);
+    if (partition == NULL) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (topic->is_internal) return KAFKA_INVALID_TOPIC_EXCEPTION;
+    if (topic->config.cleanup_policy == CLEANUP_COMPACT) return KAFKA_POLICY_VIOLATION;
+    if (offset == UP_TO_HIGH_WATERMARK) offset = partition_bounds(partition).end;
+    if (offset < 0) return KAFKA_OFFSET_OUT_OF_RANGE;
+
+    struct trim *trim = ARENA_NEW(&deletion->request->arena, struct trim);
+    *trim =
+        (struct trim){deletion, partition, answer, task_on(deletion->request->loop, on_durable)};
+    enum kafka_error error = partition_trim(partition, offset, &trim->durable);
+    deletion->undurable_count += error == KAFKA_NONE;
+    return error;
+}
+
+void handle_delete_records(const struct services *services, struct request *request) {
+    const struct delete_records_request *body = request->body;
+    struct arena *arena = &request->arena;
+    size_t count = 0;
+    ARRAY_EACH(topic, &body->topics) count += topic->partitions.count;
+    if (!records_check_count(services, request, count)) return;
+
+    struct deletion *deletion = ARENA_NEW(arena, struct deletion);
+    struct delete_records_response *response = &deletion->response;
+    deletion->request = request;
+    delete_records_response_init(response);
+    response->topics.items = delete_records_response_topic_array(arena, body->topics.count);
+    ARRAY_EACH(sent, &body->topics) {
+        const struct topic *topic = records_find_topic(services, request, sent->name);
+        struct delete_records_response_topic *out =
+            &response->topics.items[response->topics.count++];
+        out->name = sent->name;
+        out->partitions.items =
+            delete_records_response_partition_array(arena, sent->partitions.count);
+        ARRAY_EACH(asked, &sent->partitions) {
+            struct delete_records_response_partition *answer =
+                &out->partitions.items[out->partitions.count++];
+            answer->partition_index = asked->partition_index;
+            answer->low_watermark = -1;
+            enum kafka_error error = start_trim(deletion, topic, asked->offset, answer);
+            answer->error_code = (int16_t)request_count_error(request, error);
+        }
+    }
+    if (deletion->undurable_count == 0) request_reply(request, response);
+}

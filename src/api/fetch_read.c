@@ -1,0 +1,104 @@
+#include "api/fetch_read.h"
+
+#include "api/records.h"
+
+static size_t left_of(size_t limit, size_t used) {
+    return limit - MIN(used, limit);
+}
+
+size_t fetch_allot(struct fetch_allowance *allowance, const struct read_plan *plan,
+                   int32_t partition_max_bytes) {
+    size_t least = plan->least_bytes;
+    if (least == 0) return 0;
+    bool is_first = allowance->allotted_bytes == 0;
+    size_t available = (size_t)MIN(plan->most_bytes, (uint64_t)MAX(partition_max_bytes, 0));
+    allowance->available_bytes += is_first ? MAX(available, least) : available;
+
+    size_t wanted = MIN(available, left_of(allowance->client_bytes, allowance->allotted_bytes));
+    if (wanted < least && !is_first) return 0;
+    size_t size = MIN(wanted, left_of(allowance->share_bytes, allowance->allotted_bytes));
+    if (size < least) size = is_first ? least : 0;
+    if (size < wanted) allowance->is_cut = true;
+    allowance->allotted_bytes += size;
+    return size;
+}
+
+bool fetch_allowance_is_spent(const struct fetch_allowance *allowance) {
+    return allowance->is_cut ||
+           (allowance->allotted_bytes > 0 &&
+            left_of(allowance->client_bytes, allowance->allotted_bytes) < BATCH_HEADER_BYTES);
+}
+
+struct topic *fetch_find_topic(const struct services *services, struct bytes topic,
+                               enum topic_naming naming) {
+    if (naming == TOPICS_BY_NAME) return topics_find(services->topics, topic);
+    struct uuid id;
+    memcpy(id.bytes, topic.data, sizeof id.bytes);
+    return topics_find_id(services->topics, id);
+}
+
+static void fail(struct fetch_reads *reads, struct fetch_read *read, const struct error *err) {
+    struct fetch_slot *slot = read->slot;
+    AUTO(topic) *topic = fetch_find_topic(reads->services, slot->topic, reads->naming);
+    struct bytes name = topic != NULL ? bytes_of(topic->name) : slot->topic;
+    slot->error = records_report_failure(reads->services, name, slot->asked.partition, err);
+    read->plan = (struct read_plan){0};
+    reads->has_failure = true;
+}
+
+static bool plan_from(struct fetch_reads *reads, size_t first, enum read_mode mode) {
+    struct fetch_allowance *allowance = &reads->allowance;
+    *allowance = (struct fetch_allowance){allowance->client_bytes, allowance->share_bytes};
+    ARRAY_EACH(read, reads) read->capacity = 0;
+    for (size_t i = 0; i < reads->count && !fetch_allowance_is_spent(allowance); i++) {
+        struct fetch_read *read = &reads->items[(first + i) % reads->count];
+        const struct fetch_request_partition *asked = &read->slot->asked;
+        struct offset_range offsets = {asked->fetch_offset,
+                                       log_visible_end(read->view.bounds, reads->isolation)};
+        struct error err;
+        if (!read->is_planned && !log_read_plan(&read->view, offsets, mode, &read->plan, &err)) {
+            if (err.code == ERR_WOULD_BLOCK && mode == READ_CACHED) return false;
+            fail(reads, read, &err);
+        }
+        read->is_planned = true;
+        read->capacity = fetch_allot(allowance, &read->plan, asked->partition_max_bytes);
+    }
+    return true;
+}
+
+bool fetch_reads_plan(struct fetch_reads *reads, enum read_mode mode) {
+    if (!plan_from(reads, 0, mode)) return false;
+    bool leaves_some_out = reads->allowance.is_cut && reads->items[reads->count - 1].capacity == 0;
+    if (!leaves_some_out || reads->order == FETCH_IN_ORDER) return true;
+    return plan_from(reads, random_u64(reads->services->host.random) % reads->count, mode);
+}
+
+bool fetch_reads_fill(struct fetch_reads *reads, enum read_mode mode, uint8_t *buffer) {
+    for (; reads->filled_count < reads->count; reads->filled_count++) {
+        struct fetch_read *read = &reads->items[reads->filled_count];
+        if (read->capacity == 0) continue;
+        uint8_t *out = buffer + reads->filled_bytes;
+        struct read_result result;
+        struct error err;
+        if (log_read(&read->view, &read->plan, mode, out, read->capacity, &result, &err)) {
+            read->records = bytes_at(out, result.size);
+            read->end_offset = result.end_offset;
+            reads->filled_bytes += result.size;
+        } else if (err.code == ERR_WOULD_BLOCK && mode == READ_CACHED) {
+            return false;
+        } else {
+            fail(reads, read, &err);
+        }
+    }
+    return true;
+}
+
+void fetch_reads_clear(struct fetch_reads *reads) {
+    ARRAY_EACH(read, reads) {
+        read->slot->read = NULL;
+        view_deinit(&read->view);
+    }
+    reads->count = reads->filled_count = reads->filled_bytes = 0;
+    reads->has_failure = false;
+    reads->allowance = (struct fetch_allowance){.client_bytes = reads->allowance.client_bytes};
+}

@@ -1,0 +1,205 @@
+/* ListOffsets and OffsetForLeaderEpoch. Only a search by time reads records, on a worker. */
+#include "api/records.h"
+
+#include "blob/log_search.h"
+#include "partition/partition.h"
+#include "wire/messages.h"
+
+#include <stdlib.h>
+
+enum {
+    ASK_LATEST = -1,
+    ASK_EARLIEST = -2,
+    ASK_MAX_TIMESTAMP = -3,
+    ASK_EARLIEST_LOCAL = -4,
+    ASK_LATEST_TIERED = -5,
+    ASK_EARLIEST_PENDING_UPLOAD = -6,
+};
+
+struct query {
+    struct bytes topic;
+    struct partition *partition; /* Or NULL. */
+    const struct list_offsets_request_partition *asked;
+    struct list_offsets_response_partition *answer;
+};
+
+struct listing {
+    const struct services *services;
+    struct request *request;
+    enum isolation isolation;
+    struct {
+        struct query *items;
+        size_t count;
+    } queries;
+    struct list_offsets_response response;
+    struct task task;
+};
+
+static int first_version_for(int64_t timestamp) {
+    switch (timestamp) {
+    case ASK_MAX_TIMESTAMP: return 7;
+    case ASK_EARLIEST_LOCAL: return 8;
+    case ASK_LATEST_TIERED: return 9;
+    case ASK_EARLIEST_PENDING_UPLOAD: return 11;
+    default: return timestamp >= ASK_EARLIEST ? 1 : INT16_MAX;
+    }
+}
+
+static bool is_search(const struct query *query) {
+    return query->asked->timestamp >= 0 || query->asked->timestamp == ASK_MAX_TIMESTAMP;
+}
+
+static enum kafka_error answer_query(const struct listing *listing, const struct query *query) {
+    AUTO(view) view = partition_view(query->partition);
+    enum kafka_error error =
+        records_check_epoch(query->asked->current_leader_epoch, view.bounds.leader_epoch);
+    if (error != KAFKA_NONE) return error;
+
+    int64_t timestamp = query->asked->timestamp;
+    struct offset_range visible = {view.bounds.start,
+                                   log_visible_end(view.bounds, listing->isolation)};
+    struct found_record found = {-1, -1, -1}; /* Also the answer about tiers: there are none. */
+    struct error err;
+    if (timestamp == ASK_LATEST) {
+        found = (struct found_record){visible.end, -1, view.bounds.leader_epoch};
+    } else if (timestamp == ASK_EARLIEST || timestamp == ASK_EARLIEST_LOCAL) {
+        found = (struct found_record){visible.start, -1, view_epoch_at(&view, visible.start)};
+    } else if ((timestamp >= 0 && !log_search_time(&view, visible, timestamp, &found, &err)) ||
+               (timestamp == ASK_MAX_TIMESTAMP &&
+                !log_search_latest(&view, visible, &found, &err))) {
+        return records_report_failure(listing->services, query->topic,
+                                      query->asked->partition_index, &err);
+    }
+    query->answer->offset = found.offset;
+    query->answer->timestamp = found.timestamp;
+    query->answer->leader_epoch = found.leader_epoch;
+    return KAFKA_NONE;
+}
+
+static void answer_queries(struct listing *listing) {
+    ARRAY_EACH(query, &listing->queries) {
+        enum kafka_error error = query->answer->error_code;
+        if (error == KAFKA_NONE) error = answer_query(listing, query);
+        query->answer->error_code = (int16_t)request_count_error(listing->request, error);
+    }
+}
+
+static void reply(struct task *task) {
+    struct listing *listing = CONTAINER_OF(task, struct listing, task);
+    request_reply(listing->request, &listing->response);
+}
+
+static void search_on_worker(struct task *task) {
+    struct listing *listing = CONTAINER_OF(task, struct listing, task);
+    answer_queries(listing);
+    listing->task = task_on(listing->request->loop, reply);
+    executor_post(listing->services->host.executor, &listing->task);
+}
+
+static int compare_queries(const void *left, const void *right) {
+    const struct query *a = left;
+    const struct query *b = right;
+    int32_t a_index = a->asked->partition_index;
+    int32_t b_index = b->asked->partition_index;
+    if (a_index != b_index) return a_index < b_index ? -1 : 1;
+    return bytes_compare(a->topic, b->topic);
+}
+
+static void refuse_repeats(struct listing *listing) {
+    struct query *queries = listing->queries.items;
+    qsort(queries, listing->queries.count, sizeof *queries, compare_queries);
+    for (size_t i = 1; i < listing->queries.count; i++) {
+        if (compare_queries(&queries[i - 1], &queries[i]) != 0) continue;
+        queries[i - 1].answer->error_code = queries[i].answer->error_code = KAFKA_INVALID_REQUEST;
+    }
+}
+
+static void add_topic(struct listing *listing, const struct list_offsets_request_topic *sent,
+                      struct list_offsets_response_topic *out) {
+    struct request *request = listing->request;
+    const struct topic *topic = records_find_topic(listing->services, request, sent->name);
+    out->name = sent->name;
+    out->partitions.items =
+        list_offsets_response_partition_array(&request->arena, sent->partitions.count);
+    ARRAY_EACH(asked, &sent->partitions) {
+        struct query query = {sent->name, topic_partition(topic, asked->partition_index), asked,
+                              &out->partitions.items[out->partitions.count++]};
+        query.answer->partition_index = asked->partition_index;
+        if (request->version < first_version_for(asked->timestamp)) {
+            query.answer->error_code = KAFKA_UNSUPPORTED_VERSION;
+        } else if (query.partition == NULL) {
+            query.answer->error_code = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        }
+        listing->queries.items[listing->queries.count++] = query;
+    }
+}
+
+void handle_list_offsets(const struct services *services, struct request *request) {
+    const struct list_offsets_request *body = request->body;
+    size_t count = 0;
+    ARRAY_EACH(topic, &body->topics) count += topic->partitions.count;
+    if (!records_check_count(services, request, count)) return;
+
+    struct listing *listing = ARENA_NEW(&request->arena, struct listing);
+    bool is_committed = body->replica_id == -1 && body->isolation_level != 0;
+    listing->services = services;
+    listing->request = request;
+    listing->isolation = is_committed ? READ_COMMITTED : READ_UNCOMMITTED;
+    listing->queries.items = ARENA_ARRAY(&request->arena, struct query, count);
+    struct list_offsets_response *response = &listing->response;
+    list_offsets_response_init(response);
+    response->topics.items = list_offsets_response_topic_array(&request->arena, body->topics.count);
+    ARRAY_EACH(topic, &body->topics) {
+        add_topic(listing, topic, &response->topics.items[response->topics.count++]);
+    }
+    refuse_repeats(listing);
+
+    ARRAY_EACH(query, &listing->queries) {
+        if (query->answer->error_code != KAFKA_NONE || !is_search(query)) continue;
+        listing->task = task_on(TASK_ON_WORKER, search_on_worker);
+        executor_post(services->host.executor, &listing->task);
+        return;
+    }
+    answer_queries(listing);
+    request_reply(request, response);
+}
+
+static enum kafka_error
+find_epoch_end(const struct topic *topic,
+               const struct offset_for_leader_epoch_request_partition *asked,
+               struct offset_for_leader_epoch_response_partition *out) {
+    struct partition *partition = topic_partition(topic, asked->partition);
+    if (partition == NULL) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    AUTO(view) view = partition_view(partition);
+    enum kafka_error error =
+        records_check_epoch(asked->current_leader_epoch, view.bounds.leader_epoch);
+    if (error != KAFKA_NONE) return error;
+    struct epoch_end end = view_epoch_end(&view, asked->leader_epoch);
+    out->leader_epoch = end.epoch;
+    out->end_offset = end.offset;
+    return KAFKA_NONE;
+}
+
+void handle_offset_for_leader_epoch(const struct services *services, struct request *request) {
+    const struct offset_for_leader_epoch_request *body = request->body;
+    struct arena *arena = &request->arena;
+    struct offset_for_leader_epoch_response response;
+    offset_for_leader_epoch_response_init(&response);
+    response.topics.items = offset_for_leader_epoch_response_topic_array(arena, body->topics.count);
+    ARRAY_EACH(sent, &body->topics) {
+        AUTO(topic) *topic = topics_find(services->topics, sent->topic);
+        struct offset_for_leader_epoch_response_topic *out =
+            &response.topics.items[response.topics.count++];
+        out->topic = sent->topic;
+        out->partitions.items =
+            offset_for_leader_epoch_response_partition_array(arena, sent->partitions.count);
+        ARRAY_EACH(asked, &sent->partitions) {
+            struct offset_for_leader_epoch_response_partition *answer =
+                &out->partitions.items[out->partitions.count++];
+            answer->partition = asked->partition;
+            answer->error_code =
+                (int16_t)request_count_error(request, find_epoch_end(topic, asked, answer));
+        }
+    }
+    request_reply(request, &response);
+}

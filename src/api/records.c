@@ -1,0 +1,63 @@
+#include "api/records.h"
+
+#include "base/logger.h"
+#include "base/metrics.h"
+
+enum { NAMED_PARTITIONS_LIMIT_MIN = 100000, FAILURE_LOG_INTERVAL_MS = 1000 };
+
+void record_traffic_write_metrics(const struct record_traffic *traffic, struct writer *page) {
+    metrics_counter(page, "varve_produced_records_total", "Records accepted from producers.",
+                    (double)traffic->produced_records);
+    metrics_counter(page, "varve_produced_bytes_total", "Bytes of batches accepted from producers.",
+                    (double)traffic->produced_bytes);
+    metrics_counter(page, "varve_fetched_bytes_total", "Bytes of batches read for consumers.",
+                    (double)traffic->fetched_bytes);
+    metrics_counter(page, "varve_failed_reads_total",
+                    "Reads for clients that met damage or a disk error.",
+                    (double)traffic->failed_reads);
+}
+
+static void release_topic(void *topic) {
+    topic_unref(topic);
+}
+
+static struct topic *hold(struct request *request, struct topic *topic) {
+    if (topic != NULL) request_hold(request, release_topic, topic);
+    return topic;
+}
+
+struct topic *records_find_topic(const struct services *services, struct request *request,
+                                 struct bytes name) {
+    return hold(request, topics_find(services->topics, name));
+}
+
+struct topic *records_find_topic_id(const struct services *services, struct request *request,
+                                    struct uuid id) {
+    return hold(request, topics_find_id(services->topics, id));
+}
+
+bool records_check_count(const struct services *services, struct request *request, size_t count) {
+    size_t limit = (size_t)MAX(services->settings->partition_count_max, NAMED_PARTITIONS_LIMIT_MIN);
+    if (count <= limit) return true;
+    request_disconnect(request, "a request names %zu partitions, and the limit is %zu", count,
+                       limit);
+    return false;
+}
+
+enum kafka_error records_check_epoch(int32_t sent, int32_t current) {
+    if (sent == -1 || sent == current) return KAFKA_NONE;
+    return sent < current ? KAFKA_FENCED_LEADER_EPOCH : KAFKA_UNKNOWN_LEADER_EPOCH;
+}
+
+enum kafka_error records_report_failure(const struct services *services, struct bytes topic,
+                                        int32_t index, const struct error *err) {
+    struct record_traffic *traffic = services->traffic;
+    traffic->failed_reads++;
+    int64_t now_ms = clock_now_ms(services->host.clock);
+    int_fast64_t logged_ms = traffic->failure_logged_ms;
+    if ((logged_ms == 0 || now_ms - logged_ms >= FAILURE_LOG_INTERVAL_MS) &&
+        atomic_compare_exchange_strong(&traffic->failure_logged_ms, &logged_ms, now_ms)) {
+        logger_error("cannot read partition %d of topic %s: %s", index, QUOTED(topic), err->text);
+    }
+    return err->code == ERR_DAMAGED ? KAFKA_CORRUPT_MESSAGE : KAFKA_STORAGE_ERROR;
+}

@@ -1,0 +1,39 @@
+/* The requests that write, read and trim records, and what their handlers share. */
+#pragma once
+
+#include "api/request.h"
+#include "api/services.h"
+#include "base/writer.h"
+#include "partition/topics.h"
+
+void handle_produce(const struct services *services, struct request *request);
+void handle_fetch(const struct services *services, struct request *request);
+void handle_list_offsets(const struct services *services, struct request *request);
+void handle_offset_for_leader_epoch(const struct services *services, struct request *request);
+void handle_delete_records(const struct services *services, struct request *request);
+
+/* Zeroed at first. Any thread may use it. */
+struct record_traffic {
+    atomic_uint_fast64_t produced_records, produced_bytes, fetched_bytes, failed_reads;
+    atomic_int_fast64_t failure_logged_ms;
+};
+
+void record_traffic_write_metrics(const struct record_traffic *traffic, struct writer *page);
+
+/* The topic, which the request holds until its reply is sent, or NULL. */
+struct topic *records_find_topic(const struct services *services, struct request *request,
+                                 struct bytes name);
+struct topic *records_find_topic_id(const struct services *services, struct request *request,
+                                    struct uuid id);
+
+/* Handlers keep state for each partition that a request names. If `count` is past the limit for
+ * that, disconnects and returns false. */
+MUST_USE bool records_check_count(const struct services *services, struct request *request,
+                                  size_t count);
+
+/* Compares the leader epoch that a client believes in with the true one. */
+enum kafka_error records_check_epoch(int32_t sent, int32_t current);
+
+/* Logs a failed read, at most once a second since clients retry, and returns the answer. */
+enum kafka_error records_report_failure(const struct services *services, struct bytes topic,
+                                        int32_t index, const struct error *err);
