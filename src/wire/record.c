@@ -6,6 +6,11 @@ enum {
     SKIM_HOLD_BYTES_MAX = 64 * 1024, /* Skimming passes over a larger record piece by piece. */
 };
 
+/* Every produced record is parsed here. With the common path inlined whole and the rest kept out of
+ * it, its readers stay in registers. */
+#define COMMON_PATH __attribute__((flatten))
+#define RARE_PATH __attribute__((noinline))
+
 static inline struct bytes read_nullable(struct reader *in) {
     int32_t size = reader_varint(in);
     return size < 0 ? (struct bytes){0} : reader_bytes(in, (size_t)size);
@@ -24,7 +29,7 @@ static bool has_failed(const struct record_cursor *cursor) {
 }
 
 /* Keeps the first failure. */
-static bool fail(struct record_cursor *cursor, const char *reason) {
+RARE_PATH static bool fail(struct record_cursor *cursor, const char *reason) {
     if (has_failed(cursor)) return false;
     return error_set(&cursor->failure, ERR_INVALID, "record %" PRId32 ": %s", cursor->index,
                      reason);
@@ -56,7 +61,7 @@ void record_cursor_deinit(struct record_cursor *cursor) {
 }
 
 /* Makes `size` bytes unread, or all that there are. The window grows only as they arrive. */
-static void fill(struct record_cursor *cursor, size_t size) {
+RARE_PATH static void fill(struct record_cursor *cursor, size_t size) {
     if (cursor->unread.size >= size || cursor->inflater == NULL || has_failed(cursor)) return;
     struct writer *window = &cursor->window;
     window->size = cursor->unread.size;
@@ -149,7 +154,7 @@ static struct bytes passage_nullable(struct passage *passage) {
     return BYTES_LITERAL("");
 }
 
-static bool read_passing(struct record_cursor *cursor, size_t size, struct record *out) {
+RARE_PATH static bool read_passing(struct record_cursor *cursor, size_t size, struct record *out) {
     struct passage passage = {.cursor = cursor, .bytes_left = size};
     struct reader in = passage_peek(&passage, RECORD_START_BYTES_MAX);
     read_start(&cursor->header, &in, out);
@@ -167,7 +172,8 @@ static bool read_passing(struct record_cursor *cursor, size_t size, struct recor
     return !has_failed(cursor);
 }
 
-static bool advance(struct record_cursor *cursor, size_t hold_bytes_max, struct record *out) {
+COMMON_PATH static bool advance(struct record_cursor *cursor, size_t hold_bytes_max,
+                                struct record *out) {
     if (cursor->unread.size < VARINT_BYTES_MAX) fill(cursor, VARINT_BYTES_MAX);
     if (has_failed(cursor)) return false;
     if (cursor->index == cursor->header.record_count) {

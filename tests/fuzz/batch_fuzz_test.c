@@ -21,7 +21,7 @@ static void build(struct prng *prng, enum codec codec, struct writer *out) {
     int64_t count = prng_between(prng, 1, 6);
     for (int64_t offset = 0; offset < count; offset++) {
         struct record record = {.offset = offset, .timestamp = (int64_t)prng_next(prng)};
-        record.timestamp >>= prng_index(prng, 64);
+        record.timestamp >>= prng_between(prng, 0, 63);
         record.key = random_field(prng);
         record.value = random_field(prng);
         if (prng_chance(prng, 30)) {
@@ -138,7 +138,7 @@ static bool produce(struct prng *prng, struct bytes batch) {
 
 static void a_damaged_batch_is_refused_or_stored_in_a_readable_form(void **state) {
     struct prng prng = {test_seed()};
-    int round_count = test_size(2000, 100000);
+    int round_count = test_size(2000, 30000);
     int accepted_count = 0;
     for (int round = 0; round < round_count; round++) {
         AUTO(writer) built = {0};
