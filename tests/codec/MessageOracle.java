@@ -122,7 +122,11 @@ public final class MessageOracle {
         known.setAccessible(true);
         for (var entry : new TreeMap<>((Map<?, ?>) known.get(tagged)).entrySet()) {
             if (isFull || random.nextBoolean()) {
-                values.put((Integer) entry.getKey(), randomValue(((Field) entry.getValue()).type));
+                Type type = ((Field) entry.getValue()).type;
+                Object value = randomValue(type);
+                // A schema writes a tagged null struct in a form that Kafka itself cannot read.
+                if (value == null && type instanceof Schema) continue;
+                values.put((Integer) entry.getKey(), value);
             }
         }
         if (random.nextInt(4) == 0) {

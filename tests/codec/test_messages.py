@@ -9,15 +9,30 @@ from programs import CURRENT_KAFKA, IS_FULL, OLDER_KAFKA, SEED, oracle, probe
 SAMPLE_COUNT = 200 if IS_FULL else 12
 TYPES = {name: range(first, last + 1) for name, first, last in probe(["types"])[0]}
 
+# Layouts whose tables use names of their own, for fields too, so only their bytes are compared.
+RENAMED = {
+    "ConsumerMemberKey": "ConsumerGroupMemberMetadataKey",
+    "ConsumerEpochValue": "ConsumerGroupMetadataValue",
+    "ConsumerMemberValue": "ConsumerGroupMemberMetadataValue",
+    "ConsumerTargetEpochValue": "ConsumerGroupTargetAssignmentMetadataValue",
+    "ConsumerTargetValue": "ConsumerGroupTargetAssignmentMemberValue",
+    "ConsumerCurrentValue": "ConsumerGroupCurrentMemberAssignmentValue",
+}
+# Kafka leaves this value's tag out. In Varve a missing tag means null, so it must be written.
+EMPTY_CLASSIC = {"session_timeout_ms": 0, "protocols": []}
+OUR_NAMES = {RENAMED.get(name, name): name for name in TYPES}
+
 
 @pytest.fixture(scope="module")
 def samples():
     """Maps a name and version to pairs of Kafka's answer and ours, from the newest jar with it."""
     found = defaultdict(list)
     for kafka in (CURRENT_KAFKA, OLDER_KAFKA):
-        wanted = [f"{n} {v}" for n in TYPES for v in TYPES[n] if (n, v) not in found]
+        wanted = [
+            f"{RENAMED.get(n, n)} {v}" for n in TYPES for v in TYPES[n] if (n, v) not in found
+        ]
         lines = oracle("MessageOracle", SEED, SAMPLE_COUNT, lines=wanted, kafka=kafka)
-        rows = [line.split(" ") for line in lines]
+        rows = [(OUR_NAMES[name], *rest) for name, *rest in (line.split(" ") for line in lines)]
         answers = probe([f"message {name} {version} {given}" for name, version, given, *_ in rows])
         for (name, version, _, encoded, values), ours in zip(rows, answers, strict=True):
             theirs = {"encoded": encoded, "values": json.loads(values), "kafka": kafka}
@@ -39,7 +54,7 @@ def differences(theirs, ours, path=""):
         yield f"{path}: {theirs!r} != {ours!r}", False
 
 
-# Fields that only one side has, because only versions that the other lacks carry them.
+# Fields that only one side has, most of them in versions that the other lacks.
 ONE_SIDED = {
     "DescribeConfigsResponse.results.configs.is_default",  # v0, which Kafka 4 dropped.
     "OffsetCommitRequest.topics.partitions.commit_timestamp",  # v1, likewise.
@@ -47,6 +62,7 @@ ONE_SIDED = {
     "InitProducerIdRequest.keep_prepared_txn",
     "InitProducerIdResponse.ongoing_txn_producer_id",
     "InitProducerIdResponse.ongoing_txn_producer_epoch",
+    "OffsetCommitValue.expiry_wall_ms",  # A tag of Varve's own.
 }
 
 
@@ -57,7 +73,11 @@ def test_every_version_decodes_and_encodes_as_in_kafka(samples, name):
         assert len(samples[name, version]) == SAMPLE_COUNT, f"Kafka has no v{version}"
         for theirs, ours in samples[name, version]:
             assert "error" not in ours
+            if name == "ConsumerMemberValue" and ours["values"]["classic"] == EMPTY_CLASSIC:
+                continue
             assert ours["encoded"] == theirs["encoded"], f"v{version}"
+            if name in RENAMED:
+                continue
             unexpected = [
                 path
                 for path, is_one_sided in differences(theirs["values"], ours["values"], name)

@@ -83,6 +83,12 @@ static void any_header_or_group_record_is_refused_or_survives_a_round_trip(void 
         &offset_commit_value_type,
         &group_metadata_key_type,
         &group_metadata_value_type,
+        &consumer_member_key_type,
+        &consumer_epoch_value_type,
+        &consumer_member_value_type,
+        &consumer_target_epoch_value_type,
+        &consumer_target_value_type,
+        &consumer_current_value_type,
     };
     for (size_t i = 0; i < COUNT_OF(types); i++) fuzz_type(&prng, types[i]);
 }

@@ -103,6 +103,17 @@ static void what_a_version_cannot_carry_is_still_encoded_validly(void **state) {
     }
 }
 
+static void a_tagged_struct_of_defaults_is_not_taken_for_null(void **state) {
+    struct consumer_member_value value;
+    consumer_member_value_init(&value);
+    value.classic.is_null = false;
+    AUTO(writer) out = {0};
+    message_encode(&consumer_member_value_type, 0, &value, &out);
+    AUTO(arena) arena = {0};
+    assert_ok(decode(&consumer_member_value_type, 0, writer_result(&out), &arena, &value, &err));
+    require(!value.classic.is_null);
+}
+
 static void unknown_keys_and_codes_are_not_found(void **state) {
     assert_string_equal(api_type_find(API_FETCH)->name, "Fetch");
     assert_null(api_type_find(-1));
@@ -123,6 +134,7 @@ int main(void) {
         cmocka_unit_test(many_topics_with_short_names_are_within_the_limit),
         cmocka_unit_test(a_tagged_field_cannot_be_read_past_its_size),
         cmocka_unit_test(what_a_version_cannot_carry_is_still_encoded_validly),
+        cmocka_unit_test(a_tagged_struct_of_defaults_is_not_taken_for_null),
         cmocka_unit_test(unknown_keys_and_codes_are_not_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

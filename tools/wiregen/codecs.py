@@ -82,6 +82,8 @@ def _is_set(member: Field) -> str:
             return f"!{place}.is_null"
         return f"({place}.is_null || {place}.count)" if member.nullable else f"{place}.count != 0"
     if member.struct:
+        if is_null_by_default:
+            return f"!{place}.is_null"
         return f"is_set_{member.struct.name}(&{place})"
     if member.type in SIZED_TYPES:
         return f"{place}.data != NULL" if is_null_by_default else f"{place}.size != 0"
@@ -115,7 +117,12 @@ def _decode_field(member: Field) -> list[str]:
     if not member.is_array:
         value = _decode_value(member, place, may_be_null)
         if member.struct and member.nullable:
-            return [f"{place}.is_null = field_read_int8(in) < 0;", f"if (!{place}.is_null) {value}"]
+            # Kafka marks a null with -1, but with 0 inside a tagged field.
+            test = "< 0" if member.tag is None else "<= 0"
+            return [
+                f"{place}.is_null = field_read_int8(in) {test};",
+                f"if (!{place}.is_null) {value}",
+            ]
         return [value]
     item_bytes_min = WIRE_BYTES.get(member.type, 1)
     lines = [

@@ -127,6 +127,9 @@ def parse_field(line: str, within: Versions) -> Field:
     member.default = match["default"]
     if member.default == "null" and not member.nullable:
         raise TableError(f"{member.name} cannot be null, so that cannot be its default")
+    is_struct = member.type not in FIXED_TYPES + SIZED_TYPES and not member.is_array
+    if is_struct and member.nullable and member.tag is not None and member.default != "null":
+        raise TableError(f"{member.name} is a tagged struct that may be null, so it needs = null")
     if member.nullable and member.type in FIXED_TYPES and not member.is_array:
         raise TableError(f"a {member.type} cannot be null")
     return member
@@ -211,7 +214,7 @@ class _Parser:
         member.struct = struct
         struct.is_array_item |= member.is_array
         struct.is_nullable |= bool(member.nullable) and not member.is_array
-        struct.is_tagged |= member.tag is not None and not member.is_array
+        struct.is_tagged |= member.tag is not None and not member.is_array and not member.nullable
 
 
 def _widen(struct: Struct, versions: Versions) -> None:

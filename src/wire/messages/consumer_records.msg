@@ -27,6 +27,7 @@ message ConsumerMemberValue v0 flexible:0
 
 message ConsumerTargetEpochValue v0 flexible:0
     epoch int32
+    assignment_timestamp int64 tag:0
 
 message ConsumerTargetValue v0 flexible:0
     topics topic[]
@@ -40,5 +41,5 @@ message ConsumerCurrentValue v0 flexible:0
     assigned topic[]
         topic_id uuid
         partitions int32[]
-        epochs int32[] null tag:0 = null
+        epochs int32[] null tag:0
     revoking topic[]
