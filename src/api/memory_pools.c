@@ -11,7 +11,7 @@ void memory_pools_init(struct memory_pools *pools, struct executor *executor, si
     budget_init(&pools->requests, executor, 3 * tenth);
     budget_init(&pools->tails, executor, 3 * tenth);
     budget_init(&pools->replies, executor, 3 * tenth);
-    budget_init(&pools->control, executor, tenth);
+    budget_init(&pools->control, executor, total_bytes - 9 * tenth);
 }
 
 void memory_pools_deinit(struct memory_pools *pools) {

@@ -137,6 +137,8 @@ static bool send_replies(struct connection *connection) {
     return true;
 }
 
+/* The clock also runs while a frame waits for memory. A live sender fills the socket meanwhile, so
+ * its first read is progress, and a queue of stalled ones does not cost a timeout each. */
 static void time_frame(struct connection *connection, size_t bytes, int64_t now_us) {
     if (connection->timed_frame != connection->framer.frame_count) {
         connection->timed_frame = connection->framer.frame_count;
@@ -256,7 +258,6 @@ static void on_granted(struct task *task) {
     struct connection *connection = CONTAINER_OF(task, struct connection, granted);
     framer_resume(&connection->framer);
     connection->active_us = now_us_of(connection);
-    time_frame(connection, 0, connection->active_us);
     advance(connection);
 }
 

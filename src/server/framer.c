@@ -48,7 +48,6 @@ static void begin_frame(struct framer *framer, struct budget *budget) {
     framer->filled_bytes = FRAMER_PREFIX_BYTES - SIZE_BYTES;
     memcpy(framer->frame->data, framer->prefix + SIZE_BYTES, framer->filled_bytes);
     framer->prefix_bytes = 0;
-    framer->frame_count++;
 }
 
 /* Acts on as much of the prefix as there is. */
@@ -62,6 +61,7 @@ static bool admit(struct framer *framer, struct error *err) {
     struct served_api *api = NULL;
     if (!dispatcher_find(framer->dispatcher, key, version, &api, err)) return false;
 
+    framer->frame_count++;
     struct budget *budget = memory_pools_for_frame(framer->dispatcher->pools, key, size);
     framer->claim = (struct budget_claim){chunk_cost_bytes(size), framer->granted};
     if (budget_acquire(budget, &framer->claim)) {

@@ -23,7 +23,7 @@ struct framer {
     struct budget_claim claim;
     struct chunk *frame; /* The one being received, or NULL. */
     size_t filled_bytes;
-    uint64_t frame_count; /* Begun so far. */
+    uint64_t frame_count; /* Admitted so far. */
     bool is_stopped;
 };
 
