@@ -41,14 +41,6 @@ void served_api_count_error(struct served_api *api, enum kafka_error code) {
     atomic_fetch_add_explicit(&api->error_counts[code + 1], 1, memory_order_relaxed);
 }
 
-uint64_t dispatcher_request_count(const struct dispatcher *dispatcher) {
-    uint64_t count = 0;
-    for (int key = 0; key < API_KEY_END; key++) {
-        if (dispatcher->apis[key] != NULL) count += dispatcher->apis[key]->request_count;
-    }
-    return count;
-}
-
 static void write_error_counts(const struct served_api *api, struct writer *page) {
     for (int slot = 0; slot < DISPATCHER_ERROR_SLOT_COUNT; slot++) {
         uint64_t count = api->error_counts[slot];

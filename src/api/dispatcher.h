@@ -34,5 +34,4 @@ MUST_USE bool dispatcher_find(const struct dispatcher *dispatcher, int key, int 
 
 void served_api_count_error(struct served_api *api, enum kafka_error code);
 
-uint64_t dispatcher_request_count(const struct dispatcher *dispatcher);
 void dispatcher_write_metrics(const struct dispatcher *dispatcher, struct writer *page);

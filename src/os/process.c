@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -114,17 +115,17 @@ static int count_open_files(void) {
     return count;
 }
 
-static double seconds_of(struct timeval time) {
-    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+int64_t process_cpu_us(void) {
+    struct timespec used;
+    CHECK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0);
+    return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
 void process_write_metrics(struct writer *page) {
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
     int64_t pages[2];
     read_numbers("/proc/self/statm", pages);
     metrics_counter(page, "process_cpu_seconds_total", "User and system CPU time.",
-                    seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime));
+                    (double)process_cpu_us() / 1e6);
     metrics_gauge(page, "process_resident_memory_bytes", "Resident memory.",
                   (double)(pages[1] * sysconf(_SC_PAGESIZE)));
     metrics_gauge(page, "process_open_fds", "Open file descriptors.", count_open_files());

@@ -15,5 +15,8 @@ void process_tune_allocator(void);
 /* Gives free memory back to the system. It may take milliseconds. */
 void process_release_memory(void);
 
+/* User and system time so far, of all threads. */
+int64_t process_cpu_us(void);
+
 /* The `process_` metrics that Prometheus's own clients give. */
 void process_write_metrics(struct writer *page);
