@@ -20,6 +20,7 @@ size_t txn_partitions_run(struct txn_partitions partitions, size_t start) {
 
 void txn_record_write_value(const struct txn *txn, struct writer *out) {
     struct transaction_log_value value = {
+        .next_producer_epoch = -1,
         .producer_id = txn->producer.id,
         .previous_producer_id = txn->previous_producer_id,
         .next_producer_id = txn->next_producer_id,

@@ -13,6 +13,7 @@ IS_FULL = os.environ.get("TEST_FULL") == "1"
 
 CURRENT_KAFKA = (
     f"org.apache.kafka:kafka-group-coordinator:{toolbox.KAFKA_VERSION}",
+    f"org.apache.kafka:kafka-transaction-coordinator:{toolbox.KAFKA_VERSION}",
     f"org.apache.kafka:kafka-clients:{toolbox.KAFKA_VERSION}",
 )
 # The last release that has the low versions which Kafka 4 dropped.

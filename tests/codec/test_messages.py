@@ -17,6 +17,7 @@ RENAMED = {
     "ConsumerTargetEpochValue": "ConsumerGroupTargetAssignmentMetadataValue",
     "ConsumerTargetValue": "ConsumerGroupTargetAssignmentMemberValue",
     "ConsumerCurrentValue": "ConsumerGroupCurrentMemberAssignmentValue",
+    "TransactionLogValue": "TransactionLogValue",
 }
 # Kafka leaves this value's tag out. In Varve a missing tag means null, so it must be written.
 EMPTY_CLASSIC = {"session_timeout_ms": 0, "protocols": []}

@@ -72,7 +72,7 @@ static void any_request_or_response_is_refused_or_survives_a_round_trip(void **s
     }
 }
 
-static void any_header_or_group_record_is_refused_or_survives_a_round_trip(void **state) {
+static void any_header_or_stored_record_is_refused_or_survives_a_round_trip(void **state) {
     struct prng prng = {test_seed()};
     const struct message_type *types[] = {
         &request_header_type,
@@ -89,6 +89,8 @@ static void any_header_or_group_record_is_refused_or_survives_a_round_trip(void 
         &consumer_target_epoch_value_type,
         &consumer_target_value_type,
         &consumer_current_value_type,
+        &transaction_log_key_type,
+        &transaction_log_value_type,
     };
     for (size_t i = 0; i < COUNT_OF(types); i++) fuzz_type(&prng, types[i]);
 }
@@ -96,7 +98,7 @@ static void any_header_or_group_record_is_refused_or_survives_a_round_trip(void 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_request_or_response_is_refused_or_survives_a_round_trip),
-        cmocka_unit_test(any_header_or_group_record_is_refused_or_survives_a_round_trip),
+        cmocka_unit_test(any_header_or_stored_record_is_refused_or_survives_a_round_trip),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

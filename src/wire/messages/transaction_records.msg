@@ -17,4 +17,5 @@ message TransactionLogValue v0-1 flexible:1
     update_timestamp int64
     start_timestamp int64
     client_transaction_version int16 v1+ tag:2
+    next_producer_epoch int16 v1+ tag:3 = -1
     last_producer_epoch int16 v1+ tag:4 = -1
