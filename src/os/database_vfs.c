@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+enum { WAL_HEADER_BYTES = 32 };
+
 struct vfs_file {
     sqlite3_file base;
     struct database_vfs *vfs;
@@ -71,13 +73,28 @@ static int write_file(sqlite3_file *base, const void *data, int size, sqlite3_in
     struct vfs_file *file = file_of(base);
     struct error err;
     if (file_write(file->file, (uint64_t)pos, bytes_at(data, (size_t)size), &err)) return SQLITE_OK;
-    if (file->is_wal) cut_wal(file, (uint64_t)pos);
+    if (file->is_wal && pos >= WAL_HEADER_BYTES) cut_wal(file, (uint64_t)pos);
     return fail(file->vfs, &err, SQLITE_IOERR_WRITE);
+}
+
+/* A crash while the log is being emptied could leave just its first commits, and recovery would
+ * lay those over the newer pages of the database. Without its header, none of it counts. */
+static bool void_wal(struct vfs_file *file, struct error *err) {
+    static const uint8_t zeros[WAL_HEADER_BYTES];
+    uint64_t size = 0;
+    if (!file_size(file->file, &size, err)) return false;
+    if (size == 0) return true;
+    if (!file_write(file->file, 0, bytes_at(zeros, sizeof zeros), err)) return false;
+    database_vfs_sync(file->vfs, file->file);
+    return true;
 }
 
 static int truncate_file(sqlite3_file *base, sqlite3_int64 size) {
     struct vfs_file *file = file_of(base);
     struct error err;
+    if (file->is_wal && size == 0 && !void_wal(file, &err)) {
+        return fail(file->vfs, &err, SQLITE_IOERR_TRUNCATE);
+    }
     if (file_truncate(file->file, (uint64_t)size, &err)) return SQLITE_OK;
     return fail(file->vfs, &err, SQLITE_IOERR_TRUNCATE);
 }

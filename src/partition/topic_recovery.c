@@ -11,6 +11,11 @@ static bool check_match(const struct catalog *catalog, const struct catalog_cont
                          catalog->location, UUID_TEXT(content->cluster_id),
                          UUID_TEXT(store_cluster_id(store)));
     }
+    if (store_newest_written_log(store) > content->log_id_max) {
+        return error_set(err, ERR_DAMAGED,
+                         "%s is older than the logs: it has never known log %" PRIu64,
+                         catalog->location, store_newest_written_log(store));
+    }
     return true;
 }
 

@@ -198,7 +198,7 @@ static void live_one_life(struct sim_host *sim, struct prng *prng, struct histor
 
 static void commits_are_atomic_and_their_outcome_holds_over_faults(void **state) {
     struct prng prng = {test_seed()};
-    for (int run = 0; run < test_size(60, 3000); run++) {
+    for (int run = 0; run < test_size(200, 3000); run++) {
         AUTO(sim_host) *sim = new_host(prng_next(&prng));
         struct history history = {0};
         for (int life = 0; life < 12; life++) {

@@ -209,7 +209,9 @@ static bool write_file(struct file *base, uint64_t pos, const struct iovec *piec
     }
     uint64_t end_max = size_max(file);
     size_t written = MIN(size, end_max - MIN(pos, end_max));
-    if (call.fails) written = prng_index(&file->disk->prng, written + 1);
+    if (call.fails && prng_chance(&file->disk->prng, 70)) { /* Else it fails after writing all. */
+        written = prng_index(&file->disk->prng, written + 1);
+    }
     for (size_t i = 0, done = 0; done < written; done += pieces[i++].iov_len) {
         struct bytes piece = bytes_at(pieces[i].iov_base, MIN(pieces[i].iov_len, written - done));
         sim_content_write(&file->inode->content, pos + done, piece);
