@@ -21,9 +21,9 @@ static int8_t kafka_type_of(enum setting_type type) {
     return types[type];
 }
 
-static bool is_wanted(const struct listing *listing, const char *name) {
+static bool is_wanted(const struct listing *listing, struct bytes name) {
     ARRAY_EACH(key, &listing->asked->configuration_keys) {
-        if (bytes_equal(*key, bytes_of(name))) return true;
+        if (bytes_equal(*key, name)) return true;
     }
     return listing->asked->configuration_keys.count == 0;
 }
@@ -35,7 +35,7 @@ static void make_room(struct listing *listing, size_t count) {
 }
 
 static void add_config(struct listing *listing, const struct description *description) {
-    if (!is_wanted(listing, description->setting.name)) return;
+    if (!is_wanted(listing, bytes_of(description->setting.name))) return;
     const struct describe_configs_request *body = listing->request->body;
     struct describe_configs_response_config *out =
         &listing->out->configs.items[listing->out->configs.count++];

@@ -89,16 +89,18 @@ bool config_entries_edit(struct config_entries base, struct config_edits edits,
     const struct topic_key *key = NULL;
     ARRAY_EACH(entry, &base) {
         if (!find_key(bytes_of(entry->name), &key, err)) return false;
-        put_entry(&entries, key->setting.name, arena_format(arena, "%s", entry->value));
+        put_entry(&entries, key->setting.name, entry->value);
     }
+    AUTO(arena) scratch = {0}; /* Values that later edits replace must not stay in `arena`. */
     ARRAY_EACH(edit, &edits) {
         if (edit->operation == CONFIG_DELETE && topic_key_find(edit->name) == NULL) continue;
         if (!find_key(edit->name, &key, err)) return false;
         const char *current = describe_topic_key(key, entries, settings).values[0].text;
         const char *value = NULL;
-        if (!apply_edit(&key->setting, edit, current, arena, &value, err)) return false;
+        if (!apply_edit(&key->setting, edit, current, &scratch, &value, err)) return false;
         put_entry(&entries, key->setting.name, value);
     }
+    ARRAY_EACH(entry, &entries) entry->value = arena_format(arena, "%s", entry->value);
     *out = entries;
     return true;
 }

@@ -114,6 +114,20 @@ static void values_must_agree_with_each_other(void **state) {
                  "above max.compaction.lag.ms");
 }
 
+static void a_repeated_key_keeps_only_its_last_value(void **state) {
+    AUTO(fixture) fixture;
+    fixture_init(&fixture);
+    struct config_edit edits[1000];
+    for (size_t i = 0; i < COUNT_OF(edits); i++) {
+        const char *value = i + 1 < COUNT_OF(edits) ? "1000000" : "2";
+        edits[i] = (struct config_edit){CONFIG_SET, bytes_of("segment.ms"), bytes_of(value)};
+    }
+    assert_ok(config_entries_edit(fixture.entries, (struct config_edits){edits, COUNT_OF(edits)},
+                                  &fixture.settings, &fixture.arena, &fixture.entries, &err));
+    assert_string_equal(config_entries_find(fixture.entries, "segment.ms"), "2");
+    require(fixture.arena.held_bytes < 4 * KIB);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_key_takes_its_own_default),
@@ -121,6 +135,7 @@ int main(void) {
         cmocka_unit_test(lists_are_appended_to_and_subtracted_from),
         cmocka_unit_test(bad_values_are_refused),
         cmocka_unit_test(values_must_agree_with_each_other),
+        cmocka_unit_test(a_repeated_key_keeps_only_its_last_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
