@@ -2,12 +2,8 @@
  * from a file is checked against its CRC; ERR_DAMAGED names the file and the position. */
 #pragma once
 
+#include "blob/read_mode.h"
 #include "log/view.h"
-
-enum read_mode {
-    READ_CACHED,   /* For loops. Fails with ERR_WOULD_BLOCK rather than wait for the disk. */
-    READ_BLOCKING, /* For workers. */
-};
 
 struct read_plan {
     /* The least that lets a consumer move on: the first batch and, while that may hold no record
@@ -17,6 +13,7 @@ struct read_plan {
 
     size_t extent_index; /* The rest is log_read's. */
     uint64_t pos;
+    int64_t offset;
     size_t first_bytes;
     int64_t end_offset;
 };

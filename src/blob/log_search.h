@@ -16,3 +16,7 @@ MUST_USE bool log_search_time(const struct view *view, struct offset_range offse
 /* The first of the records with the largest timestamp. */
 MUST_USE bool log_search_latest(const struct view *view, struct offset_range offsets,
                                 struct found_record *out, struct error *err);
+
+/* The largest timestamp in a part of one extent, or -1. */
+MUST_USE bool extent_max_timestamp(const struct extent *extent, struct offset_range offsets,
+                                   int64_t *out, struct error *err);

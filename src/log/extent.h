@@ -10,7 +10,10 @@
 #include "base/writer.h"
 #include "wire/batch.h"
 
-enum { BLOB_HEADER_BYTES = 16 }; /* The position of a blob's first batch. */
+enum {
+    BLOB_HEADER_BYTES = 16, /* The position of a blob's first batch. */
+    INDEX_INTERVAL_BYTES = 16 * 1024,
+};
 
 struct offset_range {
     int64_t start, end;
@@ -96,7 +99,7 @@ struct extent extent_begin(struct blob_handle *blob, struct index_tip *tip);
 /* An empty extent that goes on in the same blob, where `extent` ends. */
 struct extent extent_follow(const struct extent *extent);
 
-/* An entry is due every 16 KiB, and for the first batch of each second. */
+/* An entry is due every INDEX_INTERVAL_BYTES, and for the first batch of each second. */
 enum index_choice extent_choose_index(const struct extent *extent, const struct index_tip *tip,
                                       int64_t wall_ms);
 

@@ -39,5 +39,7 @@ MUST_USE bool watch_set_unpark(struct watch_set *set);
 void watch_start(struct watch *watch, struct watch_set *set, struct partition *partition);
 void watch_stop(struct watch *watch); /* Does nothing unless started. */
 
-/* For the partition, under its lock: marks each watch, and adds parked tasks to `wake`. */
+/* These two are for the partition, under its lock. Firing marks each watch, and adds parked tasks
+ * to `wake`. */
 void watches_fire_locked(const struct list *watches, struct list *wake);
+void watch_forget_change(struct watch *watch);

@@ -1,0 +1,31 @@
+#include "blob/blob_builder.h"
+
+enum { TAIL_BYTES_MAX = 512 * 1024 };
+
+void blob_builder_init(struct blob_builder *builder, struct blob_handle *blob) {
+    builder->extent = extent_begin(blob, &builder->tip);
+}
+
+void blob_builder_cleanup(struct blob_builder *builder) {
+    extent_deinit(&builder->extent);
+}
+
+bool blob_builder_add(struct blob_builder *builder, struct bytes batch, int64_t wall_ms,
+                      struct error *err) {
+    struct blob *blob = blob_of(builder->extent.blob);
+    struct batch_header header;
+    if (!batch_header_parse(batch, &header, err)) return false;
+    enum index_choice choice = extent_choose_index(&builder->extent, &builder->tip, wall_ms);
+    struct placement placement =
+        extent_grow(&builder->extent, &builder->tip, &header, wall_ms, choice);
+    AUTO(chunk) *chunk = chunk_copy(blob->data.dir->tails, batch);
+    blob_append(blob, &placement, chunk);
+    return blob_tail_bytes(blob) < TAIL_BYTES_MAX || blob_flush(blob, err);
+}
+
+bool blob_builder_finish(struct blob_builder *builder, struct error *err) {
+    struct blob *blob = blob_of(builder->extent.blob);
+    if (!blob_flush(blob, err) || !blob_sync(blob, err)) return false;
+    spool_dir_sync(blob->data.dir);
+    return true;
+}

@@ -1,0 +1,27 @@
+/* The journal on local files, with group commit. */
+#pragma once
+
+#include "journal/journal.h"
+#include "os/host.h"
+
+/* Receives each record that recovery finds. A failure ends the recovery. */
+struct journal_reader {
+    bool (*read)(struct journal_reader *reader, uint64_t seq, struct bytes record,
+                 struct error *err);
+};
+
+struct file_journal_options {
+    struct host host;
+    const char *dir; /* Must exist. */
+    uint64_t size_bytes_max;
+    uint32_t secret;      /* The same at every open. */
+    uint64_t first_use;   /* Above every use of an earlier run. Counts up from here. */
+    bool is_often_synced; /* Then it bypasses the page cache. */
+    struct journal_position position;
+    struct journal_reader *reader;
+};
+
+/* Replays the records after `position`, and makes them durable. Blocks. Fails with ERR_DAMAGED,
+ * naming file and position, if a frame that had been synced cannot be read. */
+MUST_USE bool file_journal_open(const struct file_journal_options *options, struct journal **out,
+                                struct error *err);

@@ -1,0 +1,327 @@
+#include "partition/partition.h"
+
+#include "partition/watch.h"
+#include "store/stored_log.h"
+
+enum { REFUSAL_COUNT_MAX = 1024 };
+
+/* The first batch of a producer that the log does not know was refused. */
+struct refusal {
+    int64_t producer_id;
+    int16_t producer_epoch;
+    int32_t base_sequence;
+};
+
+struct partition {
+    struct refcount refs;
+    struct stored_log *log; /* Owned reference. Its mutex guards the fields below. */
+    struct view published;
+    struct list watches;
+    ARRAY(struct refusal) refusals; /* Oldest first. */
+};
+
+/* A change that is accepted and not yet durable. */
+struct pending {
+    struct journal_entry entry;
+    struct partition *partition; /* Owned reference, as is the entry's body. */
+    struct view view;
+    struct task *durable;
+};
+
+static struct partition *partition_new(struct stored_log *log) {
+    struct partition *partition = MEM_NEW(struct partition);
+    refcount_init(&partition->refs);
+    partition->log = log;
+    LOCK_SCOPE(&log->mutex);
+    partition->published = log_state_view(&log->state);
+    return partition;
+}
+
+struct partition *partition_create(struct store *store) {
+    return partition_new(stored_log_create(store));
+}
+
+bool partition_open(struct store *store, uint64_t log_id, struct partition **out,
+                    struct error *err) {
+    struct stored_log *log = stored_log_claim(store, log_id);
+    if (log == NULL) {
+        return error_set(err, ERR_DAMAGED, "log %" PRIu64 " is in neither checkpoint nor journal",
+                         log_id);
+    }
+    *out = partition_new(log);
+    return true;
+}
+
+struct partition *partition_ref(struct partition *partition) {
+    refcount_add(&partition->refs);
+    return partition;
+}
+
+void partition_unref(struct partition *partition) {
+    if (partition == NULL || !refcount_drop(&partition->refs)) return;
+    view_deinit(&partition->published);
+    ARRAY_DEINIT(&partition->refusals);
+    stored_log_unref(partition->log);
+    mem_free(partition);
+}
+
+void partition_drop(struct partition *partition) {
+    AUTO(view) retired = {0};
+    struct list wake = {0};
+    LOCK_SCOPE(&partition->log->mutex);
+    stored_log_drop_locked(partition->log);
+    /* The bounds stay, so that a reader that has not seen the drop yet finds nothing amiss. */
+    retired = partition->published;
+    partition->published = (struct view){retired.bounds, version_new(retired.bounds.leader_epoch)};
+    watches_fire_locked(&partition->watches, &wake);
+    executor_post_all(store_host(partition->log->store).executor, &wake);
+}
+
+uint64_t partition_log_id(const struct partition *partition) {
+    return partition->log->id;
+}
+
+struct store *partition_store(const struct partition *partition) {
+    return partition->log->store;
+}
+
+bool partition_is_dropped(struct partition *partition) {
+    LOCK_SCOPE(&partition->log->mutex);
+    return partition->log->is_dropped;
+}
+
+struct view partition_view(struct partition *partition) {
+    LOCK_SCOPE(&partition->log->mutex);
+    return view_copy(&partition->published);
+}
+
+struct log_bounds partition_bounds(struct partition *partition) {
+    LOCK_SCOPE(&partition->log->mutex);
+    return partition->published.bounds;
+}
+
+void watch_start(struct watch *watch, struct watch_set *set, struct partition *partition) {
+    CHECK(watch->partition == NULL);
+    watch->set = set;
+    watch->partition = partition_ref(partition);
+    LOCK_SCOPE(&partition->log->mutex);
+    list_append(&partition->watches, &watch->partition_link);
+}
+
+void watch_stop(struct watch *watch) {
+    AUTO(partition) *partition = TAKE(watch->partition);
+    if (partition == NULL) return;
+    LOCK_SCOPE(&partition->log->mutex);
+    list_remove(&partition->watches, &watch->partition_link);
+    watch_forget_change(watch);
+}
+
+static void publish(struct journal_entry *entry, struct list *wake) {
+    struct pending *pending = CONTAINER_OF(entry, struct pending, entry);
+    struct partition *partition = pending->partition;
+    mutex_lock(&partition->log->mutex);
+    if (!partition->log->is_dropped) {
+        struct view retired = partition->published;
+        partition->published = pending->view;
+        pending->view = retired;
+        watches_fire_locked(&partition->watches, wake);
+    }
+    mutex_unlock(&partition->log->mutex);
+
+    if (pending->durable != NULL) list_append(wake, &pending->durable->link);
+    view_deinit(&pending->view);
+    chunk_unref(entry->body);
+    partition_unref(partition);
+    mem_free(pending);
+}
+
+static void accept_locked(struct partition *partition, struct change *change, struct chunk *body,
+                          struct task *durable) {
+    struct pending *pending = MEM_NEW(struct pending);
+    pending->entry.complete = publish;
+    pending->partition = partition_ref(partition);
+    pending->durable = durable;
+    change->log_id = partition->log->id;
+    stored_log_change_locked(partition->log, change, body == NULL ? NULL : chunk_ref(body),
+                             &pending->entry);
+    pending->view = log_state_view(&partition->log->state);
+}
+
+/* For a call that changes nothing, but whose answer rests on what was accepted before it. */
+static void await_accepted_locked(struct partition *partition, struct task *durable) {
+    if (durable != NULL) store_await(partition->log->store, durable);
+}
+
+static struct refusal *find_refusal_locked(struct partition *partition, int64_t producer_id) {
+    ARRAY_EACH(refusal, &partition->refusals) {
+        if (refusal->producer_id == producer_id) return refusal;
+    }
+    return NULL;
+}
+
+static bool follows_refusal(const struct refusal *refusal, const struct batch_header *header) {
+    return refusal != NULL && refusal->producer_epoch == header->producer_epoch &&
+           refusal->base_sequence < header->base_sequence;
+}
+
+static void note_refusal_locked(struct partition *partition, const struct batch_header *header) {
+    if (header->producer_id < 0 || header->base_sequence < 0) return;
+    if (producers_find(&partition->log->state.producers, header->producer_id) != NULL) return;
+    struct refusal *refusal = find_refusal_locked(partition, header->producer_id);
+    if (follows_refusal(refusal, header)) return;
+    if (refusal == NULL) {
+        if (partition->refusals.count == REFUSAL_COUNT_MAX)
+            ARRAY_REMOVE(&partition->refusals, 0, 1);
+        refusal = ARRAY_PUSH(&partition->refusals);
+    }
+    *refusal = (struct refusal){header->producer_id, header->producer_epoch, header->base_sequence};
+}
+
+void partition_note_refusal(struct partition *partition, const struct batch_header *header) {
+    LOCK_SCOPE(&partition->log->mutex);
+    if (!partition->log->is_dropped) note_refusal_locked(partition, header);
+}
+
+static void forget_refusal_locked(struct partition *partition, int64_t producer_id) {
+    struct refusal *refusal = find_refusal_locked(partition, producer_id);
+    if (refusal == NULL) return;
+    ARRAY_REMOVE(&partition->refusals, (size_t)(refusal - partition->refusals.items), 1);
+    if (partition->refusals.count == 0) ARRAY_DEINIT(&partition->refusals);
+}
+
+static enum kafka_error check_append_locked(struct partition *partition,
+                                            const struct append *append,
+                                            const struct change *change) {
+    const struct producers *producers = &partition->log->state.producers;
+    const struct batch_header *header = &change->header;
+    enum kafka_error refused =
+        producers_check(producers, header, &change->marker, append->sequence_rule);
+    if (refused != KAFKA_NONE || append->source == APPEND_BROKER) return refused;
+
+    if (header->attributes & BATCH_TRANSACTIONAL) {
+        const struct producer_state *producer = producers_find(producers, header->producer_id);
+        if (producer != NULL && producer->marker_offset >= append->txn_guard) {
+            return KAFKA_INVALID_TXN_STATE;
+        }
+    }
+    if (follows_refusal(find_refusal_locked(partition, header->producer_id), header)) {
+        return KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
+    }
+    if (store_admit(partition->log->store, header->size)) return KAFKA_NONE;
+    note_refusal_locked(partition, header);
+    return KAFKA_STORAGE_ERROR;
+}
+
+static void place_and_accept_locked(struct partition *partition, const struct append *append,
+                                    struct change *change, struct task *durable) {
+    const struct log_state *state = &partition->log->state;
+    change->header.base_offset = state->offsets.end;
+    change->header.leader_epoch = log_state_epoch(state);
+    batch_stamp(append->batch->data, change->header.base_offset, change->header.leader_epoch);
+
+    AUTO(blob_handle) *fresh = NULL;
+    if (log_state_must_roll(state, &change->header, change->wall_ms, append->segment_bytes,
+                            append->segment_ms)) {
+        change->blob = fresh = store_new_blob(partition->log->store);
+    } else {
+        change->blob = state->active.blob;
+        change->index_choice = extent_choose_index(&state->active, &state->tip, change->wall_ms);
+    }
+    accept_locked(partition, change, append->batch, durable);
+}
+
+enum kafka_error partition_append(struct partition *partition, const struct append *append,
+                                  struct task *durable, struct appended *out) {
+    struct change change = {
+        .kind = CHANGE_APPEND,
+        .wall_ms = clock_wall_ms(store_host(partition->log->store).clock),
+    };
+    struct error err;
+    CHECK(change_set_batch(&change, chunk_bytes(append->batch), &err));
+
+    LOCK_SCOPE(&partition->log->mutex);
+    if (partition->log->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    const struct log_state *state = &partition->log->state;
+    int64_t start = partition->published.bounds.start;
+    const struct producer_batch *original =
+        append->sequence_rule == SEQUENCE_NONE
+            ? NULL
+            : producers_find_duplicate(&state->producers, &change.header);
+    if (original != NULL) {
+        *out = (struct appended){original->base_offset, original->max_timestamp, start};
+        await_accepted_locked(partition, durable);
+        return KAFKA_NONE;
+    }
+    enum kafka_error refused = check_append_locked(partition, append, &change);
+    if (refused != KAFKA_NONE) return refused;
+    forget_refusal_locked(partition, change.header.producer_id);
+    *out = (struct appended){state->offsets.end, change.header.max_timestamp, start};
+    place_and_accept_locked(partition, append, &change, durable);
+    return KAFKA_NONE;
+}
+
+struct txn_guard partition_guard_txn(struct partition *partition, int64_t producer_id,
+                                     int16_t producer_epoch) {
+    LOCK_SCOPE(&partition->log->mutex);
+    const struct log_state *state = &partition->log->state;
+    const struct producer_state *producer = producers_find(&state->producers, producer_id);
+    return (struct txn_guard){
+        .is_open = producer != NULL && producer->epoch == producer_epoch &&
+                   producer->txn_first_offset >= 0,
+        .guard = state->offsets.end,
+    };
+}
+
+void partition_list_producers(struct partition *partition, struct producer_states *out) {
+    LOCK_SCOPE(&partition->log->mutex);
+    producers_list(&partition->log->state.producers, out);
+}
+
+void partition_expire_producers(struct partition *partition, int64_t wall_ms) {
+    LOCK_SCOPE(&partition->log->mutex);
+    if (!producers_any_idle(&partition->log->state.producers, wall_ms)) return;
+    struct change change = {.kind = CHANGE_EXPIRE_PRODUCERS, .wall_ms = wall_ms};
+    accept_locked(partition, &change, NULL, NULL);
+}
+
+enum kafka_error partition_trim(struct partition *partition, int64_t offset, struct task *durable) {
+    LOCK_SCOPE(&partition->log->mutex);
+    if (partition->log->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (offset > partition->published.bounds.end) return KAFKA_OFFSET_OUT_OF_RANGE;
+    if (offset <= partition->log->state.offsets.start) {
+        await_accepted_locked(partition, durable);
+    } else {
+        accept_locked(partition, &(struct change){.kind = CHANGE_TRIM, .offset = offset}, NULL,
+                      durable);
+    }
+    return KAFKA_NONE;
+}
+
+static bool check_live_locked(const struct partition *partition, struct error *err) {
+    return !partition->log->is_dropped || error_set(err, ERR_NOT_FOUND, "the partition is deleted");
+}
+
+bool partition_seal(struct partition *partition, struct task *durable, struct error *err) {
+    LOCK_SCOPE(&partition->log->mutex);
+    if (!check_live_locked(partition, err)) return false;
+    if (extent_size_bytes(&partition->log->state.active) == 0) {
+        await_accepted_locked(partition, durable);
+    } else {
+        accept_locked(partition, &(struct change){.kind = CHANGE_SEAL}, NULL, durable);
+    }
+    return true;
+}
+
+bool partition_edit(struct partition *partition, const struct edit *edit, struct task *durable,
+                    struct error *err) {
+    AUTO(writer) encoded = {0};
+    edit_encode(edit, &encoded);
+    AUTO(chunk) *body = chunk_copy(store_tails(partition->log->store), writer_result(&encoded));
+    struct change change = {.kind = CHANGE_EDIT, .edit = *edit};
+
+    LOCK_SCOPE(&partition->log->mutex);
+    if (!check_live_locked(partition, err)) return false;
+    if (!log_state_check(&partition->log->state, &change, err)) return false;
+    accept_locked(partition, &change, body, durable);
+    return true;
+}

@@ -1,0 +1,131 @@
+#include "store/sqlite_checkpoints.h"
+
+#include "base/envelope.h"
+#include "os/database.h"
+
+enum { MAGIC = 0x56525653 /* "VRVS" */, FORMAT_VERSION = 1 };
+
+static const struct envelope FACTS_ENVELOPE = {"VRVS", 1};
+
+static const char SCHEMA[] = "CREATE TABLE store (id INTEGER PRIMARY KEY, facts BLOB NOT NULL);"
+                             "CREATE TABLE logs (id INTEGER PRIMARY KEY, state BLOB NOT NULL);";
+
+struct sqlite_checkpoints {
+    struct checkpoints checkpoints;
+    struct database *database;
+    char *path;
+};
+
+static struct sqlite_checkpoints *self(struct checkpoints *checkpoints) {
+    return CONTAINER_OF(checkpoints, struct sqlite_checkpoints, checkpoints);
+}
+
+static bool put_facts(struct database *database, const struct store_facts *facts,
+                      struct error *err) {
+    AUTO(writer) out = {0};
+    size_t start_pos = envelope_begin(&FACTS_ENVELOPE, &out);
+    writer_bytes(&out, bytes_at(facts->cluster_id.bytes, sizeof facts->cluster_id.bytes));
+    writer_u32(&out, facts->secret);
+    writer_u32(&out, facts->incarnation);
+    writer_i32(&out, facts->epoch_floor);
+    writer_u8(&out, facts->may_lose_acks);
+    writer_u64(&out, facts->position.seq);
+    writer_u64(&out, facts->position.use);
+    writer_u64(&out, facts->position.pos);
+    writer_u64(&out, facts->position.frame_count);
+    envelope_end(start_pos, &out);
+    return database_run(database, "INSERT OR REPLACE INTO store VALUES (1, ?)",
+                        SQL_VALUES(SQL_BLOB(writer_result(&out))), err);
+}
+
+static bool decode_facts(struct bytes bytes, struct store_facts *facts, struct error *err) {
+    struct reader in;
+    if (!envelope_open(&FACTS_ENVELOPE, bytes, &in, err)) return false;
+    reader_copy(&in, facts->cluster_id.bytes, sizeof facts->cluster_id.bytes);
+    facts->secret = reader_u32(&in);
+    facts->incarnation = reader_u32(&in);
+    facts->epoch_floor = reader_i32(&in);
+    facts->may_lose_acks = reader_u8(&in) != 0;
+    facts->position.seq = reader_u64(&in);
+    facts->position.use = reader_u64(&in);
+    facts->position.pos = reader_u64(&in);
+    facts->position.frame_count = reader_u64(&in);
+    return envelope_close(&in, err);
+}
+
+static bool load_facts(struct sqlite_checkpoints *checkpoints, struct store_facts *facts,
+                       struct error *err) {
+    AUTO(rows) rows =
+        database_query(checkpoints->database, "SELECT facts FROM store", SQL_NO_VALUES);
+    struct bytes bytes = rows_next(&rows) ? rows_bytes(&rows, 0) : (struct bytes){0};
+    if (!rows_check(&rows, err)) return false;
+    return decode_facts(bytes, facts, err) || error_wrap(err, "%s: first row", checkpoints->path);
+}
+
+static bool load(struct checkpoints *base, struct store_facts *facts, struct log_row_reader *reader,
+                 struct error *err) {
+    struct sqlite_checkpoints *checkpoints = self(base);
+    if (!load_facts(checkpoints, facts, err)) return false;
+    AUTO(rows) rows =
+        database_query(checkpoints->database, "SELECT id, state FROM logs", SQL_NO_VALUES);
+    while (rows_next(&rows)) {
+        struct log_row row = {.id = (uint64_t)rows_int(&rows, 0)};
+        row.state = rows_bytes(&rows, 1);
+        if (!reader->read(reader, row, err)) {
+            return error_wrap(err, "%s: log %" PRIu64, checkpoints->path, row.id);
+        }
+    }
+    return rows_check(&rows, err);
+}
+
+static bool put_row(struct database *database, const struct log_row *row, struct error *err) {
+    if (bytes_is_null(row->state)) {
+        return database_run(database, "DELETE FROM logs WHERE id = ?", SQL_VALUES(SQL_INT(row->id)),
+                            err);
+    }
+    return database_run(database, "INSERT OR REPLACE INTO logs VALUES (?, ?)",
+                        SQL_VALUES(SQL_INT(row->id), SQL_BLOB(row->state)), err);
+}
+
+static bool commit(struct checkpoints *base, const struct store_facts *facts,
+                   const struct log_rows *rows, struct error *err) {
+    struct database *database = self(base)->database;
+    if (!database_begin(database, err)) return false;
+    ARRAY_EACH(row, rows) {
+        if (!put_row(database, row, err)) return false;
+    }
+    return put_facts(database, facts, err) && database_commit(database, err);
+}
+
+static void close_checkpoints(struct checkpoints *base) {
+    struct sqlite_checkpoints *checkpoints = self(base);
+    database_close(checkpoints->database);
+    mem_free(checkpoints->path);
+    mem_free(checkpoints);
+}
+
+static const struct checkpoints_functions FUNCTIONS = {load, commit, close_checkpoints};
+
+static bool populate(struct database *database, void *first, struct error *err) {
+    return put_facts(database, first, err);
+}
+
+bool sqlite_checkpoints_open(struct host host, const char *path, const struct store_facts *first,
+                             struct checkpoints **out, struct error *err) {
+    struct database_options options = {
+        .disk = host.disk,
+        .executor = host.executor,
+        .path = path,
+        .magic = MAGIC,
+        .format_version = FORMAT_VERSION,
+        .schema = first == NULL ? NULL : SCHEMA,
+        .populate = populate,
+        .context = (void *)first,
+    };
+    struct database *database = NULL;
+    if (!database_open(&options, &database, err)) return false;
+    struct sqlite_checkpoints *checkpoints = MEM_NEW(struct sqlite_checkpoints);
+    *checkpoints = (struct sqlite_checkpoints){{&FUNCTIONS}, database, mem_strdup(path)};
+    *out = &checkpoints->checkpoints;
+    return true;
+}

@@ -1,0 +1,10 @@
+/* Checkpoints in a local SQLite file. */
+#pragma once
+
+#include "os/host.h"
+#include "store/checkpoints.h"
+
+/* A missing file is created with `first`; or if that is NULL, it is ERR_NOT_FOUND. */
+MUST_USE bool sqlite_checkpoints_open(struct host host, const char *path,
+                                      const struct store_facts *first, struct checkpoints **out,
+                                      struct error *err);

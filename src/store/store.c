@@ -1,0 +1,257 @@
+/* A store's life, and the jobs that run in its background. */
+#include "base/logger.h"
+#include "base/metrics.h"
+#include "store/internal.h"
+
+enum { SPACE_INTERVAL_MS = 1000 };
+
+/* Logs only a change between working and failing. */
+static void note_outcome(struct store *store, _Atomic enum error_code *failure, const char *work,
+                         const struct error *err) {
+    enum error_code before = atomic_exchange(failure, err->code);
+    if (before == err->code) return;
+    if (err->code == ERR_NONE) {
+        logger_info("%s works again", work);
+    } else {
+        logger_error("%s failed, and will be tried again: %s", work, err->text);
+    }
+    job_request(&store->space_job);
+}
+
+static void run_checkpoint(void *context) {
+    struct store *store = context;
+    struct error err;
+    if (store_checkpoint(store, &store->facts, &err)) err.code = ERR_NONE;
+    note_outcome(store, &store->checkpoint_failure, "the checkpoint", &err);
+}
+
+static void run_flush(void *context) {
+    struct store *store = context;
+    struct error err;
+    if (blob_table_flush(store->blobs, &err)) err.code = ERR_NONE;
+    note_outcome(store, &store->flush_failure, "writing to blobs", &err);
+}
+
+static enum error_code write_failure(struct store *store) {
+    enum error_code flush = store->flush_failure;
+    return flush != ERR_NONE ? flush : store->checkpoint_failure;
+}
+
+/* Also the one place where failed work is tried again. */
+static void run_space(void *context) {
+    struct store *store = context;
+    space_update(&store->space, blob_table_tail_bytes(store->blobs), write_failure(store));
+    if (store->flush_failure != ERR_NONE || budget_has_waiters(store->options.tails)) {
+        job_request(&store->flush_job);
+    }
+    if (store->checkpoint_failure != ERR_NONE || blob_table_has_doomed(store->blobs)) {
+        job_request(&store->checkpoint_job);
+    }
+}
+
+static void init_job(struct store *store, struct job *job, void (*run)(void *context),
+                     int64_t interval_ms) {
+    job_init(job, &(struct job_options){
+                      .executor = store->options.host.executor,
+                      .clock = store->options.host.clock,
+                      .place = TASK_ON_WORKER,
+                      .interval_ms = interval_ms,
+                      .run = run,
+                      .context = store,
+                  });
+}
+
+static bool explain(const char *dir, struct error *err) {
+    struct error cause = *err;
+    const char *fix = "";
+    if (cause.code == ERR_DAMAGED) fix = ". Restore it from a backup, or use another directory";
+    if (cause.code == ERR_UNSUPPORTED) fix = ". Run the release that wrote it, or a newer one";
+    if (cause.code == ERR_NO_SPACE) fix = ". Free some space on its disk";
+    return error_set(err, cause.code, "%sdata directory %s: %s%s",
+                     cause.code == ERR_DAMAGED ? "damaged " : "", dir, cause.text, fix);
+}
+
+bool store_open(const struct store_options *options, struct store **out, struct error *err) {
+    struct store *store = MEM_NEW(struct store);
+    store->options = *options;
+    store->options.dir = mem_strdup(options->dir);
+    mutex_init(&store->mutex, RANK_STORE);
+    space_init(&store->space, options->host.disk, store->options.dir, options->reserve_bytes);
+    init_job(store, &store->checkpoint_job, run_checkpoint, options->checkpoint_interval_ms);
+    init_job(store, &store->flush_job, run_flush, 0);
+    init_job(store, &store->space_job, run_space, SPACE_INTERVAL_MS);
+    AUTO_FREE char *blob_dir = mem_format("%s/blobs", options->dir);
+    store->blobs = blob_table_new(&(struct blob_table_options){
+        .host = options->host,
+        .dir = blob_dir,
+        .tails = options->tails,
+        .open_files_max = options->open_files_max,
+    });
+    if (!store_recover(store, err)) {
+        store_close(store);
+        return explain(options->dir, err);
+    }
+    *out = store;
+    return true;
+}
+
+bool store_start(struct store *store, struct error *err) {
+    for (struct stored_log *log = store->logs, *next = NULL; log != NULL; log = next) {
+        next = log->hh.next;
+        if (log->is_claimed) continue;
+        LOCK_SCOPE(&log->mutex);
+        stored_log_drop_locked(log);
+    }
+    if (!blob_table_reconcile(store->blobs, err)) {
+        return error_wrap(err, "%sdata directory %s", err->code == ERR_DAMAGED ? "damaged " : "",
+                          store->options.dir);
+    }
+    space_update(&store->space, blob_table_tail_bytes(store->blobs), ERR_NONE);
+    journal_start(store->journal, &store->checkpoint_job);
+    bool has_replayed = store->changed.count > 0;
+    job_start(&store->checkpoint_job);
+    job_start(&store->space_job);
+    if (has_replayed) job_request(&store->checkpoint_job);
+    return true;
+}
+
+static void take_last_checkpoint(struct store *store) {
+    struct store_facts facts = store->facts;
+    facts.may_lose_acks = false;
+    struct error err;
+    if (store_checkpoint(store, &facts, &err)) return;
+    logger_warn("the last checkpoint failed, so the next start replays the journal: %s", err.text);
+}
+
+/* The journal drains first, as it may need the other jobs for that. */
+static void continue_stop(struct task *task) {
+    struct store *store = CONTAINER_OF(task, struct store, stop_task);
+    switch (store->stop_step++) {
+    case 0: store_sync(store, task); break;
+    case 1: journal_stop(store->journal, task); break;
+    case 2: job_stop(&store->space_job, task); break;
+    case 3: job_stop(&store->flush_job, task); break;
+    case 4: job_stop(&store->checkpoint_job, task); break;
+    default:
+        take_last_checkpoint(store);
+        executor_post(store->options.host.executor, store->stopped);
+    }
+}
+
+void store_stop(struct store *store, struct task *stopped) {
+    store->stopped = stopped;
+    store->stop_task = task_on(TASK_ON_WORKER, continue_stop);
+    continue_stop(&store->stop_task);
+}
+
+void store_close(struct store *store) {
+    if (store == NULL) return;
+    for (struct link *link; (link = list_pop(&store->changed)) != NULL;) {
+        stored_log_unref(CONTAINER_OF(link, struct stored_log, changed_link));
+    }
+    struct stored_log *next = store->logs;
+    HASH_CLEAR(hh, store->logs);
+    while (next != NULL) {
+        struct stored_log *log = next;
+        next = log->hh.next;
+        stored_log_unref(log);
+    }
+    journal_close(store->journal);
+    blob_table_free(store->blobs);
+    checkpoints_close(store->checkpoints);
+    file_close(store->lock);
+    job_deinit(&store->checkpoint_job);
+    job_deinit(&store->flush_job);
+    job_deinit(&store->space_job);
+    space_deinit(&store->space);
+    mutex_deinit(&store->mutex);
+    mem_free(store->options.dir);
+    mem_free(store);
+}
+
+struct wait {
+    struct journal_entry entry;
+    struct task *task;
+};
+
+static void complete_wait(struct journal_entry *entry, struct list *wake) {
+    struct wait *wait = CONTAINER_OF(entry, struct wait, entry);
+    list_append(wake, &wait->task->link);
+    mem_free(wait);
+}
+
+static void submit_wait(struct store *store, enum journal_need need, struct task *task) {
+    struct wait *wait = MEM_NEW(struct wait);
+    *wait = (struct wait){.entry = {.need = need, .complete = complete_wait}, .task = task};
+    journal_submit(store->journal, &wait->entry);
+}
+
+/* Each earlier entry has its own need, and completes first. */
+void store_await(struct store *store, struct task *durable) {
+    submit_wait(store, JOURNAL_WRITTEN, durable);
+}
+
+void store_sync(struct store *store, struct task *synced) {
+    submit_wait(store, JOURNAL_SYNCED, synced);
+}
+
+void store_cork(struct store *store) {
+    journal_cork(store->journal);
+}
+
+void store_uncork(struct store *store) {
+    journal_uncork(store->journal);
+}
+
+bool store_admit(struct store *store, size_t size) {
+    if (write_failure(store) == ERR_NONE && space_admit(&store->space, size)) return true;
+    job_request_at(&store->space_job, clock_now_us(store->options.host.clock) + 100 * 1000);
+    return false;
+}
+
+struct uuid store_cluster_id(const struct store *store) {
+    return store->facts.cluster_id;
+}
+
+size_t store_log_count(struct store *store) {
+    LOCK_SCOPE(&store->mutex);
+    return HASH_COUNT(store->logs);
+}
+
+uint64_t store_newest_written_log(struct store *store) {
+    uint64_t newest = 0;
+    for (struct stored_log *log = store->logs; log != NULL; log = log->hh.next) {
+        if (log->state.offsets.end > 0) newest = MAX(newest, log->id);
+    }
+    return newest;
+}
+
+int64_t store_new_producer_id(struct store *store) {
+    return (int64_t)++store->last_producer_id;
+}
+
+struct budget *store_tails(struct store *store) {
+    return store->options.tails;
+}
+
+struct host store_host(const struct store *store) {
+    return store->options.host;
+}
+
+struct blob_table *store_blobs(const struct store *store) {
+    return store->blobs;
+}
+
+struct disk_space store_disk_space(struct store *store) {
+    return (struct disk_space){store->space.free_bytes, store->space.total_bytes};
+}
+
+void store_write_metrics(struct store *store, struct writer *page) {
+    metrics_counter(page, "varve_checkpoints_total", "Checkpoints taken.",
+                    (double)store->checkpoint_count);
+    metrics_gauge(page, "varve_storage_failing", "1 while checkpoints or writes to blobs fail.",
+                  write_failure(store) != ERR_NONE);
+    space_write_metrics(&store->space, page);
+    journal_write_metrics(store->journal, page);
+    blob_table_write_metrics(store->blobs, page);
+}

@@ -1,0 +1,136 @@
+/* A checkpoint must show all logs as they were at one point in the journal, its cut, without
+ * stopping them. So the cut only marks each changed log as owing a capture. Whoever takes that
+ * log's lock next, the checkpoint or a writer, encodes its state before anything changes it. */
+#include "store/internal.h"
+
+_Static_assert((int)CHANGE_HEAD_BYTES_MAX <= (int)JOURNAL_HEAD_BYTES_MAX, "a head must fit");
+
+struct stored_log *store_add_log(struct store *store, struct log_state *state) {
+    struct stored_log *log = MEM_NEW(struct stored_log);
+    refcount_init(&log->refs);
+    log->store = store;
+    log->id = state->id;
+    log->state = TAKE(*state);
+    mutex_init(&log->mutex, RANK_PARTITION);
+    LOCK_SCOPE(&store->mutex);
+    MAP_ADD(store->logs, id, log);
+    return log;
+}
+
+struct stored_log *store_find_log(struct store *store, uint64_t id) {
+    LOCK_SCOPE(&store->mutex);
+    struct stored_log *log = NULL;
+    MAP_FIND(store->logs, &id, log);
+    return log;
+}
+
+void stored_log_unref(struct stored_log *log) {
+    if (log == NULL || !refcount_drop(&log->refs)) return;
+    log_state_deinit(&log->state);
+    writer_deinit(&log->capture);
+    mutex_deinit(&log->mutex);
+    mem_free(log);
+}
+
+static void mark_changed_locked(struct store *store, struct stored_log *log) {
+    if (log->changed_link.is_listed) return;
+    refcount_add(&log->refs);
+    list_append(&store->changed, &log->changed_link);
+}
+
+void store_mark_changed(struct store *store, struct stored_log *log) {
+    LOCK_SCOPE(&store->mutex);
+    mark_changed_locked(store, log);
+}
+
+static void capture_locked(struct stored_log *log) {
+    if (!log->is_dropped) log_state_encode(&log->state, &log->capture);
+}
+
+struct writer stored_log_take_capture(struct stored_log *log) {
+    LOCK_SCOPE(&log->mutex);
+    mutex_lock(&log->store->mutex);
+    bool owes_capture = TAKE(log->owes_capture);
+    mutex_unlock(&log->store->mutex);
+    if (owes_capture) capture_locked(log);
+    return TAKE(log->capture);
+}
+
+bool stored_log_apply(struct stored_log *log, const struct change *change, struct chunk *batch,
+                      uint64_t seq) {
+    struct placement placement = log_state_apply(&log->state, change, seq);
+    return placement.blob != NULL && blob_table_append(log->store->blobs, &placement, batch);
+}
+
+void stored_log_change_locked(struct stored_log *log, const struct change *change,
+                              struct chunk *body, struct journal_entry *entry) {
+    struct store *store = log->store;
+    CHECK(!log->is_dropped);
+    struct writer head = writer_over(entry->head, sizeof entry->head);
+    change_encode_head(change, &head);
+    entry->head_bytes = head.size;
+    entry->body = body;
+    bool may_be_lost = change->kind == CHANGE_APPEND && store->options.durability == STORE_OS;
+    entry->need = may_be_lost ? JOURNAL_WRITTEN : JOURNAL_SYNCED;
+
+    mutex_lock(&store->mutex);
+    bool owes_capture = TAKE(log->owes_capture);
+    mark_changed_locked(store, log);
+    uint64_t seq = journal_submit(store->journal, entry);
+    mutex_unlock(&store->mutex);
+
+    if (owes_capture) capture_locked(log);
+    if (stored_log_apply(log, change, body, seq)) job_request(&store->flush_job);
+}
+
+/* It needs no record: a log that comes back is dropped again, since nothing binds it. */
+void stored_log_drop_locked(struct stored_log *log) {
+    struct store *store = log->store;
+    if (log->is_dropped) return;
+    mutex_lock(&store->mutex);
+    bool owes_capture = TAKE(log->owes_capture);
+    mark_changed_locked(store, log);
+    HASH_DEL(store->logs, log);
+    CHECK(!refcount_drop(&log->refs)); /* The table's. */
+    mutex_unlock(&store->mutex);
+
+    if (owes_capture) capture_locked(log);
+    log->is_dropped = true;
+    log_state_deinit(&log->state);
+}
+
+static void free_entry(struct journal_entry *entry, struct list *wake) {
+    (void)wake;
+    mem_free(entry);
+}
+
+struct stored_log *stored_log_create(struct store *store) {
+    struct change change = {
+        .kind = CHANGE_CREATE,
+        .log_id = ++store->last_storage_id,
+        .epoch = store->facts.epoch_floor,
+    };
+    struct log_state state;
+    log_state_init(&state, change.log_id, change.epoch);
+    struct stored_log *log = store_add_log(store, &state);
+    refcount_add(&log->refs);
+
+    struct journal_entry *entry = MEM_NEW(struct journal_entry);
+    entry->complete = free_entry;
+    LOCK_SCOPE(&log->mutex);
+    stored_log_change_locked(log, &change, NULL, entry);
+    return log;
+}
+
+struct stored_log *stored_log_claim(struct store *store, uint64_t id) {
+    struct stored_log *log = store_find_log(store, id);
+    LOCK_SCOPE(&store->mutex);
+    if (log == NULL || log->is_claimed) return NULL;
+    log->is_claimed = true;
+    refcount_add(&log->refs);
+    return log;
+}
+
+struct blob_handle *store_new_blob(struct store *store) {
+    return blob_table_get(store->blobs, ++store->last_storage_id);
+}

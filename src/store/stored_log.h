@@ -1,0 +1,47 @@
+/* The logs of a store, as partitions use them: each change is journalled, applied, and noted for
+ * the next checkpoint, in one step under the log's lock. Nothing here blocks. */
+#pragma once
+
+#include "journal/journal.h"
+#include "log/log_state.h"
+#include "store/store.h"
+
+struct stored_log {
+    struct refcount refs;
+    struct store *store;
+    uint64_t id;
+
+    struct mutex mutex;     /* RANK_PARTITION. Guards these three. */
+    struct log_state state; /* As accepted, which is ahead of what is durable. Gone once dropped. */
+    bool is_dropped;
+    struct writer
+        capture; /* Its state at the running checkpoint's cut; empty if dropped by then. */
+
+    UT_hash_handle hh; /* The store's mutex guards the rest. */
+    struct link changed_link;
+    bool owes_capture;
+    bool is_claimed;
+};
+
+/* Both give a new reference. A claim, of a recovered log, fails if there is none of that id. */
+struct stored_log *stored_log_create(struct store *store);
+struct stored_log *stored_log_claim(struct store *store, uint64_t id);
+
+void stored_log_unref(struct stored_log *log);
+
+/* `change` must pass log_state_check. `body` is its batch or encoded edit, or NULL. Fills in and
+ * submits `entry`, whose `complete` the caller has set, and which cannot run before the unlock if
+ * it takes the lock. */
+void stored_log_change_locked(struct stored_log *log, const struct change *change,
+                              struct chunk *body, struct journal_entry *entry);
+
+void stored_log_drop_locked(struct stored_log *log);
+
+/* A new reference to a blob with no content yet. */
+struct blob_handle *store_new_blob(struct store *store);
+
+/* Whether a client may add this much. */
+MUST_USE bool store_admit(struct store *store, size_t size);
+
+struct host store_host(const struct store *store);
+struct blob_table *store_blobs(const struct store *store);
