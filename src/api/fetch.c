@@ -79,14 +79,14 @@ static bool is_caught_up(const struct fetch_slot *slot, enum isolation isolation
     int32_t epoch = slot->bounds.leader_epoch;
     return asked->fetch_offset >= log_visible_end(slot->bounds, isolation) &&
            asked->fetch_offset <= slot->bounds.end &&
-           (asked->current_leader_epoch == -1 || asked->current_leader_epoch == epoch) &&
+           (asked->current_leader_epoch < 0 || asked->current_leader_epoch == epoch) &&
            (asked->last_fetched_epoch < 0 || asked->last_fetched_epoch == epoch);
 }
 
 static enum kafka_error validate(struct fetch_slot *slot, const struct view *view) {
     const struct fetch_request_partition *asked = &slot->asked;
     enum kafka_error error =
-        records_check_epoch(asked->current_leader_epoch, view->bounds.leader_epoch);
+        records_check_epoch(MAX(asked->current_leader_epoch, -1), view->bounds.leader_epoch);
     if (error != KAFKA_NONE) return error;
     if (asked->fetch_offset < view->bounds.start) return KAFKA_OFFSET_OUT_OF_RANGE;
     if (asked->last_fetched_epoch >= 0) {

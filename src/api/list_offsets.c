@@ -16,6 +16,8 @@ enum {
     ASK_EARLIEST_PENDING_UPLOAD = -6,
 };
 
+enum { NOT_ANSWERED = INT16_MIN }; /* In place of an error code. */
+
 struct query {
     struct bytes topic;
     struct partition *partition; /* Or NULL. */
@@ -78,9 +80,17 @@ static enum kafka_error answer_query(const struct listing *listing, const struct
 
 static void answer_queries(struct listing *listing) {
     ARRAY_EACH(query, &listing->queries) {
-        enum kafka_error error = query->answer->error_code;
-        if (error == KAFKA_NONE) error = answer_query(listing, query);
-        query->answer->error_code = (int16_t)request_count_error(listing->request, error);
+        if (query->answer->error_code != KAFKA_NONE) continue;
+        query->answer->error_code = (int16_t)answer_query(listing, query);
+    }
+    ARRAY_EACH(topic, &listing->response.topics) {
+        size_t count = 0;
+        ARRAY_EACH(answer, &topic->partitions) {
+            if (answer->error_code == NOT_ANSWERED) continue;
+            request_count_error(listing->request, answer->error_code);
+            topic->partitions.items[count++] = *answer;
+        }
+        topic->partitions.count = count;
     }
 }
 
@@ -105,12 +115,14 @@ static int compare_queries(const void *left, const void *right) {
     return bytes_compare(a->topic, b->topic);
 }
 
+/* A partition that is named twice gets one answer. */
 static void refuse_repeats(struct listing *listing) {
     struct query *queries = listing->queries.items;
     qsort(queries, listing->queries.count, sizeof *queries, compare_queries);
     for (size_t i = 1; i < listing->queries.count; i++) {
         if (compare_queries(&queries[i - 1], &queries[i]) != 0) continue;
-        queries[i - 1].answer->error_code = queries[i].answer->error_code = KAFKA_INVALID_REQUEST;
+        queries[i - 1].answer->error_code = NOT_ANSWERED;
+        queries[i].answer->error_code = KAFKA_INVALID_REQUEST;
     }
 }
 
