@@ -18,4 +18,4 @@ message TransactionLogValue v0-1 flexible:1
     start_timestamp int64
     client_transaction_version int16 v1+ tag:2
     next_producer_epoch int16 v1+ tag:3 = -1
-    last_producer_epoch int16 v1+ tag:4 = -1
+    last_producer_epoch int16 v1+ tag:10000 = -1
