@@ -122,13 +122,25 @@ static bool plan_right(struct plan *plan, struct cursor *cursor, struct error *e
     return keep(input, start, end_place(input), &plan->after, err);
 }
 
+/* Like cursor_seek, but the place's offset is where the batch before ends. An index entry gives
+ * where its own batch begins, and a hole may lie between the two. */
+static bool seek_edge(struct cursor *cursor, const struct extent *extent, int64_t offset,
+                      struct error *err) {
+    if (!cursor_seek(cursor, extent, offset, READ_BLOCKING, err)) return false;
+    if (!extent->has_holes || cursor->place.pos == extent->start_pos) return true;
+    struct cursor before;
+    if (!cursor_seek(&before, extent, cursor->place.offset - 1, READ_BLOCKING, err)) return false;
+    if (before.place.pos == cursor->place.pos) cursor->place = before.place;
+    return true;
+}
+
 static bool plan_parts(struct plan *plan, struct error *err) {
     const struct extents *inputs = &plan->edit.inputs;
     const struct extent *first = &inputs->items[0];
     const struct extent *last = &inputs->items[inputs->count - 1];
 
     struct cursor cursor;
-    if (!cursor_seek(&cursor, first, plan->removed.start, READ_BLOCKING, err)) return false;
+    if (!seek_edge(&cursor, first, plan->removed.start, err)) return false;
     if (!keep(first, extent_start_place(first), cursor.place, &plan->before, err)) return false;
     if (cursor.header.base_offset < plan->removed.start && !patch_edge(plan, &cursor, err)) {
         return false;
