@@ -21,7 +21,12 @@ struct trim {
 static void on_durable(struct task *task) {
     struct trim *trim = CONTAINER_OF(task, struct trim, durable);
     struct deletion *deletion = trim->deletion;
-    trim->answer->low_watermark = partition_bounds(trim->partition).start;
+    if (partition_is_dropped(trim->partition)) { /* Its bounds may be from before the trim. */
+        trim->answer->error_code =
+            (int16_t)request_count_error(deletion->request, KAFKA_UNKNOWN_TOPIC_OR_PARTITION);
+    } else {
+        trim->answer->low_watermark = partition_bounds(trim->partition).start;
+    }
     if (--deletion->undurable_count == 0) request_reply(deletion->request, &deletion->response);
 }
 
