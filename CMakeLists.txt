@@ -27,7 +27,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-                  libevent sqlite3 inih libisal libxxhash libzstd liblz4 snappy zlib)
+                  libevent sqlite3 inih libisal libxxhash libzstd liblz4 snappy zlib libpcre2-8)
 
 include(src/wire/generate.cmake)
 

@@ -4,6 +4,7 @@
 #include "api/fetch_session.h"
 #include "api/records.h"
 #include "clean/retention.h"
+#include "group/coordinator.h"
 #include "partition/topics.h"
 #include "store/store.h"
 #include "txn/service.h"
@@ -93,6 +94,27 @@ static void write_records_metrics(struct broker *broker, struct writer *page) {
     fetch_sessions_write_metrics(broker->services.fetch_sessions, page);
 }
 
+static bool open_groups(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    services->groups = groups_open(&(struct groups_options){.host = &services->host,
+                                                            .settings = services->settings,
+                                                            .store = services->store,
+                                                            .topics = services->topics});
+    return true;
+}
+
+static void stop_groups(struct broker *broker, struct task *stopped) {
+    groups_stop(broker->services.groups, stopped);
+}
+
+static void close_groups(struct broker *broker) {
+    groups_free(broker->services.groups);
+}
+
+static void write_groups_metrics(struct broker *broker, struct writer *page) {
+    groups_write_metrics(broker->services.groups, page);
+}
+
 static bool open_txns(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     services->txn_service = txn_service_open(&(struct txn_service_options){
@@ -130,6 +152,7 @@ static const struct stage stages[] = {
     {open_topics, stop_topics, close_topics, write_topics_metrics},
     {start_store}, /* Now that it knows which logs are bound. */
     {open_records, stop_records, close_records, write_records_metrics},
+    {open_groups, stop_groups, close_groups, write_groups_metrics},
     {open_txns, stop_txns, close_txns, write_txns_metrics},
 };
 

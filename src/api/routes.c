@@ -1,6 +1,7 @@
 #include "api/routes.h"
 
 #include "api/api_versions.h"
+#include "api/group_handlers.h"
 #include "api/records.h"
 #include "api/topic_handlers.h"
 #include "api/transactions.h"
@@ -36,6 +37,17 @@ static const struct route routes[] = {
     {API_DELETE_ACLS, 0, 3, PERMIT_CLUSTER_ALTER, handle_delete_acls},
 
     /* Groups and their offsets */
+    {API_FIND_COORDINATOR, 0, 6, PERMIT_GROUP_DESCRIBE, handle_find_coordinator},
+    {API_JOIN_GROUP, 0, 9, PERMIT_GROUP_READ, handle_join_group},
+    {API_SYNC_GROUP, 0, 5, PERMIT_GROUP_READ, handle_sync_group},
+    {API_HEARTBEAT, 0, 4, PERMIT_GROUP_READ, handle_heartbeat},
+    {API_LEAVE_GROUP, 0, 5, PERMIT_GROUP_READ, handle_leave_group},
+    {API_OFFSET_COMMIT, 1, 10, PERMIT_GROUP_READ, handle_offset_commit},
+    {API_OFFSET_FETCH, 1, 10, PERMIT_GROUP_DESCRIBE, handle_offset_fetch},
+    {API_OFFSET_DELETE, 0, 0, PERMIT_GROUP_DELETE, handle_offset_delete},
+    {API_DESCRIBE_GROUPS, 0, 6, PERMIT_GROUP_DESCRIBE, handle_describe_groups},
+    {API_LIST_GROUPS, 0, 5, PERMIT_GROUP_DESCRIBE, handle_list_groups},
+    {API_DELETE_GROUPS, 0, 3, PERMIT_GROUP_DELETE, handle_delete_groups},
 
     /* Transactions */
     {API_INIT_PRODUCER_ID, 0, 5, PERMIT_TRANSACTION_WRITE, handle_init_producer_id},

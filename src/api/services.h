@@ -15,6 +15,7 @@ struct services {
     struct topics *topics;
     struct record_traffic *traffic;
     struct fetch_sessions *fetch_sessions;
+    struct groups *groups;
     struct txn_service *txn_service;
     struct txns *txns; /* The service's coordinator. */
 };

@@ -121,6 +121,11 @@ bool broker_settings_finish(struct broker_settings *settings, struct error *err)
         return error_set(err, ERR_INVALID,
                          "group.min.session.timeout.ms is above group.max.session.timeout.ms");
     }
+    if (settings->consumer_heartbeat_interval_ms >= settings->consumer_session_timeout_ms) {
+        return error_set(err, ERR_INVALID,
+                         "group.consumer.heartbeat.interval.ms must be below "
+                         "group.consumer.session.timeout.ms");
+    }
     if (settings->default_partition_count > settings->partition_count_max) {
         return error_set(err, ERR_INVALID, "num.partitions is above max.partitions");
     }

@@ -75,6 +75,10 @@ struct broker_settings {
     int32_t group_min_session_timeout_ms;
     int32_t group_max_session_timeout_ms;
     int32_t group_max_size;
+    int32_t consumer_session_timeout_ms;
+    int32_t consumer_heartbeat_interval_ms;
+    int32_t consumer_assignment_interval_ms;
+    int32_t consumer_group_max_size;
     int32_t offset_metadata_max_bytes;
     int32_t offsets_retention_minutes;
     int64_t offsets_retention_check_interval_ms;

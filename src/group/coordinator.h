@@ -47,19 +47,19 @@ void groups_stop_waiting(struct groups *groups, struct task *task);
 int32_t groups_partition_count(const struct groups *groups);
 int32_t groups_partition_of(const struct groups *groups, struct bytes group_id);
 
-/* Runs a call on the shard of that partition. It takes effect before this returns: the offsets of a
- * GROUP_CALL_TXN_OFFSET_COMMIT are then ahead of any marker that is written later. So the
- * transaction coordinator admits the commit and calls this in one hold of its lock. */
-void groups_submit(struct groups *groups, int32_t partition, struct group_call *call);
+/* Runs a call on the shard of that partition. True if it is done already; otherwise `done` is
+ * posted when it is. Either way it has taken effect: the offsets of a GROUP_CALL_TXN_OFFSET_COMMIT
+ * are ahead of any marker that is written later. */
+MUST_USE bool groups_submit(struct groups *groups, int32_t partition, struct group_call *call);
 
-/* For a client that has gone: a held join or sync is answered now. Other calls end as usual. */
+/* For a client that has gone: a held join or sync is answered now. So is a call whose records the
+ * log still refuses, with REQUEST_TIMED_OUT, as its outcome is unknown. Others end as usual. */
 void groups_abandon(struct groups *groups, int32_t partition, struct group_call *call);
 
 /* Ends a transaction in a partition of the offsets topic: appends the marker, and applies or drops
- * the pending offsets. Writing it again does no harm. Gives the journal position that makes it
- * durable. False, with nothing changed, while the coordinator is not ready or its log refuses the
- * write: try again later. */
+ * the pending offsets. Writing it again does no harm. It is durable after a store_await. False,
+ * with nothing changed, while that partition is not loaded or has no space: try again later. */
 MUST_USE bool groups_write_marker(struct groups *groups, int32_t partition,
-                                  const struct marker *marker, uint64_t *seq);
+                                  const struct marker *marker);
 
 void groups_write_metrics(struct groups *groups, struct writer *page);

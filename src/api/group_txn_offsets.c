@@ -1,0 +1,150 @@
+/* TxnOffsetCommit. The transaction coordinator admits the write, so that no marker can overtake it,
+ * and the group coordinator then takes it as a commit that stays pending. */
+#include "api/group_handlers.h"
+#include "api/group_relay.h"
+#include "group/coordinator.h"
+#include "partition/topics.h"
+#include "txn/coordinator.h"
+#include "wire/messages.h"
+
+enum { ABORTABLE_VERSION = 4, SELF_ADDING_VERSION = 5 };
+
+struct txn_commit {
+    struct group_relay *relay;
+    struct task step;
+    struct txn_partition partition;
+    struct txn_call admission;
+};
+
+static struct offset_commit_request *as_commit(const struct txn_offset_commit_request *body,
+                                               struct arena *arena) {
+    struct offset_commit_request *commit = ARENA_NEW(arena, struct offset_commit_request);
+    offset_commit_request_init(commit);
+    commit->generation_id_or_member_epoch = body->generation_id_or_member_epoch;
+    commit->member_id = body->member_id;
+    commit->group_instance_id = body->group_instance_id;
+    commit->topics.items = offset_commit_request_topic_array(arena, body->topics.count);
+    ARRAY_EACH(asked, &body->topics) {
+        struct offset_commit_request_topic topic = {
+            asked->name,
+            asked->topic_id,
+            {offset_commit_request_partition_array(arena, asked->partitions.count)}};
+        ARRAY_EACH(each, &asked->partitions) {
+            topic.partitions.items[topic.partitions.count++] =
+                (struct offset_commit_request_partition){
+                    .partition_index = each->partition_index,
+                    .committed_offset = each->committed_offset,
+                    .committed_leader_epoch = each->committed_leader_epoch,
+                    .committed_metadata = each->committed_metadata};
+        }
+        commit->topics.items[commit->topics.count++] = topic;
+    }
+    return commit;
+}
+
+static enum kafka_error error_for_version(enum kafka_error error, int16_t version) {
+    if (error == KAFKA_PRODUCER_FENCED) return KAFKA_INVALID_PRODUCER_EPOCH;
+    if (error == KAFKA_TRANSACTION_ABORTABLE && version < ABORTABLE_VERSION) {
+        return KAFKA_INVALID_TXN_STATE;
+    }
+    /* Old clients retry this request only on errors about the coordinator. */
+    if (error == KAFKA_CONCURRENT_TRANSACTIONS && version < SELF_ADDING_VERSION) {
+        return KAFKA_COORDINATOR_NOT_AVAILABLE;
+    }
+    return error;
+}
+
+/* A partition gets its own error from `outcome`, if that has one for it, and otherwise `error`. */
+static void fill_response(struct group_relay *relay, const struct offset_commit_response *outcome,
+                          enum kafka_error error) {
+    const struct txn_offset_commit_request *body = relay->request->body;
+    struct txn_offset_commit_response *response = relay->response;
+    struct arena *arena = &relay->request->arena;
+    response->topics.items = txn_offset_commit_response_topic_array(arena, body->topics.count);
+    for (size_t i = 0; i < body->topics.count; i++) {
+        const struct txn_offset_commit_request_topic *asked = &body->topics.items[i];
+        struct txn_offset_commit_response_topic topic = {
+            asked->name,
+            asked->topic_id,
+            {txn_offset_commit_response_partition_array(arena, asked->partitions.count)}};
+        for (size_t j = 0; j < asked->partitions.count; j++) {
+            enum kafka_error own = i < outcome->topics.count
+                                       ? outcome->topics.items[i].partitions.items[j].error_code
+                                       : KAFKA_NONE;
+            own = error_for_version(own != KAFKA_NONE ? own : error, relay->request->version);
+            topic.partitions.items[topic.partitions.count++] =
+                (struct txn_offset_commit_response_partition){
+                    asked->partitions.items[j].partition_index, group_relay_error(relay, own)};
+        }
+        response->topics.items[response->topics.count++] = topic;
+    }
+}
+
+static void refuse(struct group_relay *relay, enum kafka_error error) {
+    fill_response(relay, &(struct offset_commit_response){0}, error);
+    request_reply(relay->request, relay->response);
+}
+
+static void prepare(struct group_relay *relay, size_t index, struct group_call *call) {
+    const struct txn_offset_commit_request *body = relay->request->body;
+    call->group_id = body->group_id;
+    call->producer = (struct group_producer){body->producer_id, body->producer_epoch};
+    call->request = as_commit(body, call->arena);
+    call->response = ARENA_NEW(call->arena, struct offset_commit_response);
+}
+
+static void release_admission(struct group_relay *relay) {
+    txns_release(relay->services->txns, &((struct txn_commit *)relay->context)->admission);
+}
+
+static void collect(struct group_relay *relay, size_t index, const struct group_call *call) {
+    fill_response(relay, call->response, call->error);
+}
+
+static void commit_if_admitted(struct task *task) {
+    struct txn_commit *commit = CONTAINER_OF(task, struct txn_commit, step);
+    if (commit->admission.error != KAFKA_NONE) {
+        refuse(commit->relay, commit->admission.error);
+    } else {
+        group_relay_start(commit->relay);
+    }
+}
+
+static void ask_for_admission(struct task *task) {
+    struct txn_commit *commit = CONTAINER_OF(task, struct txn_commit, step);
+    const struct services *services = commit->relay->services;
+    struct request *request = commit->relay->request;
+    const struct txn_offset_commit_request *body = request->body;
+    if (!groups_is_ready(services->groups)) {
+        refuse(commit->relay, KAFKA_COORDINATOR_NOT_AVAILABLE);
+        return;
+    }
+    bool is_v2 = request->version >= SELF_ADDING_VERSION;
+    commit->partition = (struct txn_partition){
+        bytes_of(TOPIC_CONSUMER_OFFSETS), groups_partition_of(services->groups, body->group_id)};
+    commit->step = task_on(request->loop, commit_if_admitted);
+    commit->admission = (struct txn_call){
+        .id = body->transactional_id,
+        .event = {.kind = is_v2 ? TXN_EVENT_ADD : TXN_EVENT_VERIFY,
+                  .producer = {body->producer_id, body->producer_epoch},
+                  .is_v2 = is_v2,
+                  .partitions = {&commit->partition, 1}},
+        .done = &commit->step,
+    };
+    if (txns_admit(services->txns, &commit->admission)) commit_if_admitted(&commit->step);
+}
+
+void handle_txn_offset_commit(const struct services *services, struct request *request) {
+    static const struct group_plan plan = {GROUP_CALL_TXN_OFFSET_COMMIT,
+                                           &txn_offset_commit_response_type, prepare, collect,
+                                           release_admission};
+    struct txn_commit *commit = ARENA_NEW(&request->arena, struct txn_commit);
+    commit->relay = group_relay_new(services, request, &plan, 1);
+    commit->relay->context = commit;
+    commit->step = task_on(request->loop, ask_for_admission);
+    if (groups_is_ready(services->groups)) {
+        ask_for_admission(&commit->step);
+    } else {
+        groups_await(services->groups, &commit->step);
+    }
+}

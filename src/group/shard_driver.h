@@ -1,0 +1,42 @@
+/* Runs one shard on its partition: its lock, its load, and its appends. Any thread may call.
+ *
+ * D1: Records that the log refuses for lack of space wait in order, with the answers that rest on
+ *     them, and are tried again. Meanwhile no timeout runs and new calls are refused, apart from
+ *     classic heartbeats, so the backlog stays small and nothing has to be undone. */
+#pragma once
+
+#include "group/shard.h"
+#include "os/host.h"
+#include "os/job.h"
+#include "partition/topics.h"
+
+#include <stdatomic.h>
+
+/* What the drivers of one coordinator share. */
+struct driver_context {
+    struct host host;
+    struct store *store;
+    struct group_config config;
+    struct topic_directory *directory;
+    struct topic *topic; /* The offsets topic. */
+    struct job job;      /* Calls shard_driver_tend on each, when one asks for it. */
+    atomic_uint_fast64_t topics_version, deletion_count;
+};
+
+struct shard_driver;
+
+struct shard_driver *shard_driver_new(struct driver_context *context, int32_t index);
+void shard_driver_free(struct shard_driver *driver);
+
+/* For the job alone. The first reads the log, and so blocks, unless the shard is loaded or a failed
+ * load is not yet due again. The second puts a loaded shard to work, and runs what is due. */
+void shard_driver_load(struct shard_driver *driver);
+void shard_driver_tend(struct shard_driver *driver);
+
+/* See coordinator.h. */
+MUST_USE bool shard_driver_submit(struct shard_driver *driver, struct group_call *call);
+void shard_driver_abandon(struct shard_driver *driver, struct group_call *call);
+MUST_USE bool shard_driver_write_marker(struct shard_driver *driver, const struct marker *marker);
+
+/* Adds to `total`. False if the shard is not serving. */
+bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total);

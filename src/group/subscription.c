@@ -1,0 +1,124 @@
+#include "group/subscription.h"
+
+#include "base/logger.h"
+#include "group/pattern.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+enum { REMEMBERED_REGEX_COUNT = 16 };
+
+static void add_topic(struct topic_set *set, const struct topic_facts *topic) {
+    *ARRAY_PUSH(set) =
+        (struct topic_facts){.id = topic->id, .partition_count = topic->partition_count};
+}
+
+/* A name that is too costly fails it, and counts as no match. `out` has the rest either way. */
+static bool match_topics(struct step *step, struct bytes regex, struct topic_set *out,
+                         struct error *err) {
+    AUTO(pattern) *pattern = NULL;
+    if (!pattern_new(regex, &pattern, err)) return false;
+    AUTO(arena) arena = {0};
+    struct topic_directory *directory = step->shard->directory;
+    struct topic_facts_list topics = directory->list(directory, &arena);
+    bool is_complete = true;
+    ARRAY_EACH(topic, &topics) {
+        enum pattern_result result = pattern_match(pattern, topic->name);
+        if (result == PATTERN_MATCH) add_topic(out, topic);
+        if (result == PATTERN_TOO_COSTLY && is_complete) {
+            is_complete = error_set(err, ERR_INVALID, "it takes too many steps on topic %s",
+                                    QUOTED(topic->name));
+        }
+    }
+    return is_complete;
+}
+
+bool subscription_check_regex(struct step *step, struct bytes regex, struct error *err) {
+    struct topic_set topics = {0};
+    bool is_valid = match_topics(step, regex, &topics, err);
+    ARRAY_DEINIT(&topics);
+    return is_valid;
+}
+
+bool subscription_set_names(struct member *member, const struct bytes *names, size_t count) {
+    AUTO(names) sorted = {0};
+    for (size_t i = 0; i < count; i++) *ARRAY_PUSH(&sorted) = names[i];
+    names_sort(&sorted);
+    bool is_same = sorted.count == member->topic_names.count;
+    for (size_t i = 0; is_same && i < sorted.count; i++) {
+        is_same = bytes_equal(sorted.items[i], member->topic_names.items[i]);
+    }
+    if (is_same) return false;
+    names_free(&member->topic_names);
+    ARRAY_EACH(name, &sorted) *ARRAY_PUSH(&member->topic_names) = bytes_copy(*name);
+    return true;
+}
+
+static void forget_matches(struct consumer_group *consumer) {
+    ARRAY_EACH(matches, &consumer->matches) {
+        bytes_free(&matches->regex);
+        ARRAY_DEINIT(&matches->topics);
+    }
+    consumer->matches.count = 0;
+}
+
+static const struct topic_set *matches_of(struct step *step, struct group *group,
+                                          struct bytes regex) {
+    struct consumer_group *consumer = &group->consumer;
+    ARRAY_EACH(matches, &consumer->matches) {
+        if (bytes_equal(matches->regex, regex)) return &matches->topics;
+    }
+    if (consumer->matches.count == REMEMBERED_REGEX_COUNT) forget_matches(consumer);
+    struct regex_matches *matches = ARRAY_PUSH(&consumer->matches);
+    matches->regex = bytes_copy(regex);
+    struct error err;
+    if (!match_topics(step, regex, &matches->topics, &err)) {
+        logger_warn("group %s may miss topics of regex %s: %s", QUOTED(group->id), QUOTED(regex),
+                    err.text);
+    }
+    return &matches->topics;
+}
+
+static int compare_ids(const void *a, const void *b) {
+    return memcmp(&((const struct topic_facts *)a)->id, &((const struct topic_facts *)b)->id,
+                  sizeof(struct uuid));
+}
+
+void subscription_resolve(struct step *step, struct group *group, struct member *member) {
+    struct topic_directory *directory = step->shard->directory;
+    struct topic_set *topics = &member->topics;
+    topics->count = 0;
+    ARRAY_EACH(name, &member->topic_names) {
+        struct topic_facts topic;
+        if (directory->find(directory, *name, &topic)) add_topic(topics, &topic);
+    }
+    if (member->regex.size > 0) {
+        const struct topic_set *matched = matches_of(step, group, member->regex);
+        ARRAY_EACH(topic, matched) add_topic(topics, topic);
+    }
+    if (topics->count < 2) return;
+    qsort(topics->items, topics->count, sizeof *topics->items, compare_ids);
+    size_t kept = 1;
+    for (size_t i = 1; i < topics->count; i++) {
+        if (uuid_equal(topics->items[kept - 1].id, topics->items[i].id)) continue;
+        topics->items[kept++] = topics->items[i];
+    }
+    topics->count = kept;
+}
+
+void subscription_resolve_all(struct step *step, struct group *group) {
+    forget_matches(&group->consumer);
+    group->consumer.topics_version = step->event->topics_version;
+    TABLE_EACH(member, group->members) subscription_resolve(step, group, member);
+}
+
+int64_t subscription_hash(const struct group *group) {
+    uint64_t hash = 0;
+    TABLE_EACH(member, group->members) {
+        ARRAY_EACH(topic, &member->topics) {
+            hash += XXH3_64bits_withSeed(&topic->id, sizeof topic->id,
+                                         (uint64_t)topic->partition_count);
+        }
+    }
+    return (int64_t)hash;
+}

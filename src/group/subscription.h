@@ -1,0 +1,17 @@
+/* Turns what the members of a consumer group ask for, by name and by regex, into topics. */
+#pragma once
+
+#include "group/group.h"
+
+/* Fails with ERR_INVALID if it is malformed, or too costly on the topics that exist. */
+MUST_USE bool subscription_check_regex(struct step *step, struct bytes regex, struct error *err);
+
+/* Gives the member its own sorted copy of the names. True if that changed them. */
+bool subscription_set_names(struct member *member, const struct bytes *names, size_t count);
+
+/* Fill `topics`, of one member or of all. */
+void subscription_resolve(struct step *step, struct group *group, struct member *member);
+void subscription_resolve_all(struct step *step, struct group *group);
+
+/* Changes with any member's topics or their partition counts. */
+int64_t subscription_hash(const struct group *group);
