@@ -53,6 +53,8 @@ static bool is_search(const struct query *query) {
 
 static enum kafka_error answer_query(const struct listing *listing, const struct query *query) {
     AUTO(view) view = partition_view(query->partition);
+    /* Its view is empty, and would answer that no record matches. */
+    if (partition_is_dropped(query->partition)) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     enum kafka_error error =
         records_check_epoch(query->asked->current_leader_epoch, view.bounds.leader_epoch);
     if (error != KAFKA_NONE) return error;
