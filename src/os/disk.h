@@ -4,7 +4,8 @@
  * D1: After a crash, bytes written since a file's last sync may be lost, torn at any 512-byte
  *     sector, or kept in any order, and its size may be any that it had since.
  * D2: Creating, removing or renaming a name is durable only after its directory's sync.
- * D3: A write that fails may have written any part. A full disk is ERR_NO_SPACE. */
+ * D3: A write that fails may have written any part, but overwrites a sector whole or not at all.
+ *     A full disk is ERR_NO_SPACE. */
 #pragma once
 
 #include "base/arena.h"
