@@ -15,6 +15,7 @@ struct feature {
 static const struct feature features[] = {
     /* Kafka's tools expect this one. The level is that of Kafka 4.0. */
     {"metadata.version", 7, 25},
+    {"transaction.version", 0, 2},
 };
 
 static void list_apis(struct api_versions_response *response, struct arena *arena) {

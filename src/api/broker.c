@@ -115,6 +115,10 @@ static void write_groups_metrics(struct broker *broker, struct writer *page) {
     groups_write_metrics(broker->services.groups, page);
 }
 
+static bool mark_offsets(void *groups, int32_t index, const struct marker *marker) {
+    return groups_write_marker(groups, index, marker);
+}
+
 static bool open_txns(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     services->txn_service = txn_service_open(&(struct txn_service_options){
@@ -122,6 +126,8 @@ static bool open_txns(struct broker *broker, struct error *err) {
         .settings = services->settings,
         .store = services->store,
         .topics = services->topics,
+        .mark_offsets = mark_offsets,
+        .context = services->groups,
     });
     services->txns = txn_service_coordinator(services->txn_service);
     return true;

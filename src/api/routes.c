@@ -51,6 +51,14 @@ static const struct route routes[] = {
 
     /* Transactions */
     {API_INIT_PRODUCER_ID, 0, 5, PERMIT_TRANSACTION_WRITE, handle_init_producer_id},
+    {API_ADD_PARTITIONS_TO_TXN, 0, 3, PERMIT_TRANSACTION_WRITE, handle_add_partitions_to_txn},
+    {API_ADD_OFFSETS_TO_TXN, 0, 4, PERMIT_TRANSACTION_WRITE, handle_add_offsets_to_txn},
+    {API_TXN_OFFSET_COMMIT, 0, 6, PERMIT_TRANSACTION_WRITE, handle_txn_offset_commit},
+    {API_END_TXN, 0, 5, PERMIT_TRANSACTION_WRITE, handle_end_txn},
+    {API_WRITE_TXN_MARKERS, 1, 2, PERMIT_CLUSTER_ALTER, handle_write_txn_markers},
+    {API_DESCRIBE_PRODUCERS, 0, 0, PERMIT_TOPIC_READ, handle_describe_producers},
+    {API_DESCRIBE_TRANSACTIONS, 0, 0, PERMIT_TRANSACTION_DESCRIBE, handle_describe_transactions},
+    {API_LIST_TRANSACTIONS, 0, 2, PERMIT_TRANSACTION_DESCRIBE, handle_list_transactions},
 };
 
 struct routes routes_all(void) {

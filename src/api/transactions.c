@@ -1,6 +1,7 @@
 #include "api/transactions.h"
 
 #include "api/records.h"
+#include "group/coordinator.h"
 #include "store/store.h"
 #include "txn/coordinator.h"
 #include "wire/messages.h"
@@ -142,6 +143,40 @@ void handle_add_partitions_to_txn(const struct services *services, struct reques
         submit(pending, reply_to_add_partitions);
     } else {
         reply_to_add_partitions(&pending->task);
+    }
+}
+
+static void reply_to_add_offsets(struct task *task) {
+    struct pending *pending = pending_of(task);
+    struct add_offsets_to_txn_response response = {.error_code = error_of(pending, VERSION_FENCED)};
+    request_reply(pending->request, &response);
+}
+
+static void add_offsets_partition(struct task *task) {
+    struct pending *pending = pending_of(task);
+    const struct add_offsets_to_txn_request *body = pending->request->body;
+    struct groups *groups = pending->services->groups;
+    if (!groups_is_ready(groups)) {
+        pending->call.error = KAFKA_COORDINATOR_NOT_AVAILABLE;
+        reply_to_add_offsets(task);
+        return;
+    }
+    struct txn_partition *partition = ARENA_NEW(&pending->request->arena, struct txn_partition);
+    *partition = (struct txn_partition){BYTES_LITERAL(TOPIC_CONSUMER_OFFSETS),
+                                        groups_partition_of(groups, body->group_id)};
+    pending->call.event.partitions = (struct txn_partitions){partition, 1};
+    submit(pending, reply_to_add_offsets);
+}
+
+void handle_add_offsets_to_txn(const struct services *services, struct request *request) {
+    const struct add_offsets_to_txn_request *body = request->body;
+    struct txn_event event = {TXN_EVENT_ADD, {body->producer_id, body->producer_epoch}};
+    struct pending *pending = pending_new(services, request, body->transactional_id, event);
+    pending->task = task_on(request->loop, add_offsets_partition);
+    if (groups_is_ready(services->groups)) {
+        add_offsets_partition(&pending->task);
+    } else {
+        groups_await(services->groups, &pending->task);
     }
 }
 
