@@ -85,6 +85,10 @@ bool config_entries_edit(struct config_entries base, struct config_edits edits,
                          const struct broker_settings *settings, struct arena *arena,
                          struct config_entries *out, struct error *err) {
     size_t count_max = MIN(base.count + edits.count, topic_key_count);
+    if (count_max == 0) { /* As for most topics, whose arena then stays empty. */
+        *out = (struct config_entries){0};
+        return true;
+    }
     struct config_entries entries = {ARENA_ARRAY(arena, struct config_entry, count_max), 0};
     const struct topic_key *key = NULL;
     ARRAY_EACH(entry, &base) {
