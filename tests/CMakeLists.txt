@@ -28,3 +28,6 @@ target_include_directories(codec_probe PRIVATE .)
 target_link_libraries(codec_probe PRIVATE varve_core)
 target_compile_options(codec_probe PRIVATE -O0)
 target_compile_definitions(settings_test PRIVATE SOURCE_DIR="${CMAKE_SOURCE_DIR}")
+
+file(GLOB WORKLOAD_SOURCES CONFIGURE_DEPENDS sim/workload/*.c)
+target_sources(simulation_test PRIVATE ${WORKLOAD_SOURCES})

@@ -2,7 +2,7 @@
 
 #include "os/disk.h"
 
-enum { PAGE_BYTES = DISK_BLOCK_BYTES, SECTOR_BYTES = 512 };
+enum { PAGE_BYTES = DISK_BLOCK_BYTES };
 
 /* It never changes once it is shared. */
 struct sim_page {
@@ -139,9 +139,9 @@ void sim_content_cut_power(struct sim_content *content, struct prng *prng, int k
     bool tears = prng_chance(prng, 50);
     ARRAY_EACH(write, &content->unsynced_writes) {
         bool is_kept = prng_chance(prng, kept_percent);
-        for (size_t pos = 0; pos < PAGE_BYTES; pos += SECTOR_BYTES) {
+        for (size_t pos = 0; pos < PAGE_BYTES; pos += SIM_SECTOR_BYTES) {
             if (tears) is_kept = prng_chance(prng, kept_percent);
-            struct bytes sector = bytes_at(page_data(write->page) + pos, SECTOR_BYTES);
+            struct bytes sector = bytes_at(page_data(write->page) + pos, SIM_SECTOR_BYTES);
             if (is_kept) patch_page(durable, write->index, pos, sector);
         }
     }

@@ -6,6 +6,8 @@
 #include "base/array.h"
 #include "support/test.h"
 
+enum { SIM_SECTOR_BYTES = 512 };
+
 struct sim_pages {
     ARRAY_FIELDS(struct sim_page *); /* NULL, or past the end, for zeros. */
     uint64_t size;

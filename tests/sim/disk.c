@@ -198,6 +198,12 @@ static bool read_cached(struct file *base, uint64_t pos, void *out, size_t size)
     return sim_content_read(&file->inode->content, pos, out, size) == size;
 }
 
+static size_t choose_partial_size(const struct sim_file *file, uint64_t pos, size_t size) {
+    uint64_t end = pos + prng_index(&file->disk->prng, size + 1);
+    if (end < file->inode->content.cached.size) end -= end % SIM_SECTOR_BYTES;
+    return end - MIN(end, pos);
+}
+
 static bool write_file(struct file *base, uint64_t pos, const struct iovec *pieces, size_t count,
                        struct error *err) {
     struct sim_file *file = file_of(base);
@@ -210,7 +216,7 @@ static bool write_file(struct file *base, uint64_t pos, const struct iovec *piec
     uint64_t end_max = size_max(file);
     size_t written = MIN(size, end_max - MIN(pos, end_max));
     if (call.fails && prng_chance(&file->disk->prng, 70)) { /* Else it fails after writing all. */
-        written = prng_index(&file->disk->prng, written + 1);
+        written = choose_partial_size(file, pos, written);
     }
     for (size_t i = 0, done = 0; done < written; done += pieces[i++].iov_len) {
         struct bytes piece = bytes_at(pieces[i].iov_base, MIN(pieces[i].iov_len, written - done));
@@ -230,7 +236,9 @@ static bool sync_file(struct file *base, struct error *err) {
     AUTO(call) call = call_begin(file->disk, base->path);
     if (call.fails) return error_errno(err, EIO, "sync %s", base->path);
     file->disk->sync_count++;
-    if (!matches(base->path, file->disk->faults.unsynced_path)) {
+    const struct sim_faults *faults = &file->disk->faults;
+    bool is_spared = faults->spares_first_sync && file->inode->content.durable.size == 0;
+    if (is_spared || !matches(base->path, faults->unsynced_path)) {
         sim_content_sync(&file->inode->content);
     }
     return true;

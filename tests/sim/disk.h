@@ -14,6 +14,7 @@ struct sim_faults {
     int failures_per_million;  /* Of all calls. */
     const char *failing_path;  /* Every call on a path that contains this fails. */
     const char *unsynced_path; /* Syncs of files whose path contains this do nothing. */
+    bool spares_first_sync;    /* But the first sync of each works, which hides it better. */
     const char *unsynced_dir;  /* The same for syncs of directories. */
     int cache_miss_percent;    /* Of file_read_cached. sim_disk_init sets 30. */
 };

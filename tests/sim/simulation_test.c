@@ -1,0 +1,116 @@
+/* A whole broker under simulated clients and faults: see workload/simulation.h. A failure names its
+ * seed. To repeat it alone, with a log: TEST_SEED=N SIM_RUNS=1 SIM_TRACE=1 simulation_test 'any*'
+ */
+#include "sim/workload/simulation.h"
+#include "support/test.h"
+
+#include <stdlib.h>
+
+static struct outcome run_cleanly(const struct plan *plan) {
+    struct outcome outcome = simulation_run(plan);
+    if (outcome.violation[0] == 0) return outcome;
+    test_fail("seed %" PRIu64 ", failing call %" PRIu64 ", crashing call %" PRIu64 ": %s",
+              plan->seed, plan->failing_call, plan->crashing_call, outcome.violation);
+}
+
+static void any_mix_of_faults_breaks_no_promise(void **state) {
+    const char *given = getenv("SIM_RUNS");
+    int run_count = given != NULL ? (int)strtol(given, NULL, 10) : test_size(40, 600);
+    struct tallies sum = {0};
+    for (int i = 0; i < run_count; i++) {
+        struct plan plan = plan_from_seed(test_seed() + (uint64_t)i);
+        struct tallies tallies = run_cleanly(&plan).tallies;
+#define ADD_TALLY(name) sum.name += tallies.name;
+        TALLIES(ADD_TALLY)
+    }
+#define REPORT_TALLY(name)                                                                         \
+    print_message("%24s %" PRIu64 "\n", #name, sum.name);                                          \
+    require(sum.name > 0 || given != NULL);
+    TALLIES(REPORT_TALLY)
+}
+
+static void the_same_seed_gives_the_same_run(void **state) {
+    for (int i = 0; i < test_size(2, 20); i++) {
+        struct plan plan = plan_from_seed(test_seed() + (uint64_t)i);
+        plan.faults = FAULT_ALL;
+        struct outcome first = run_cleanly(&plan);
+        struct outcome second = run_cleanly(&plan);
+        assert_int_equal(first.trace, second.trace);
+        assert_int_equal(first.call_count, second.call_count);
+    }
+}
+
+/* The short form takes a sample that differs with the seed. */
+static void sweep(struct plan *plan, uint64_t *call) {
+    *plan = (struct plan){.seed = test_seed(), .episode_count = 4, .episode_ms_max = 60};
+    plan->faults = FAULT_RESTART;
+    uint64_t call_count = run_cleanly(plan).call_count;
+    uint64_t stride = call_count / (uint64_t)test_size(25, INT32_MAX) + 1;
+    for (*call = 1 + plan->seed % stride; *call <= call_count; *call += stride) run_cleanly(plan);
+}
+
+static void any_one_disk_call_may_fail(void **state) {
+    struct plan plan;
+    sweep(&plan, &plan.failing_call);
+}
+
+static void the_power_may_be_cut_at_any_disk_call(void **state) {
+    struct plan plan;
+    sweep(&plan, &plan.crashing_call);
+}
+
+static void require_violation(const char *unsynced_path, const char *unsynced_dir) {
+    for (uint64_t i = 0; i < 200; i++) {
+        struct plan plan = plan_from_seed(test_seed() + i);
+        plan.durability = DURABILITY_FSYNC;
+        plan.faults = FAULT_POWER_CUT;
+        plan.unsynced_path = unsynced_path;
+        plan.unsynced_dir = unsynced_dir;
+        struct outcome outcome = simulation_run(&plan);
+        if (outcome.violation[0] == 0) continue;
+        print_message("Run %" PRIu64 " found: %s\n", i + 1, outcome.violation);
+        plan.unsynced_path = plan.unsynced_dir = NULL;
+        run_cleanly(&plan);
+        return;
+    }
+    test_fail("nothing was found without the syncs of %s",
+              unsynced_path != NULL ? unsynced_path : unsynced_dir);
+}
+
+static void a_removed_sync_of_the_journal_is_found(void **state) {
+    require_violation("/journal/0", NULL);
+}
+
+static void a_removed_sync_of_blobs_is_found(void **state) {
+    require_violation("/blobs/", NULL);
+}
+
+static void a_removed_sync_of_the_checkpoint_is_found(void **state) {
+    require_violation("/checkpoint.db", NULL);
+}
+
+static void a_removed_sync_of_the_catalog_is_found(void **state) {
+    require_violation("/catalog.db", NULL);
+}
+
+static void a_removed_sync_of_any_directory_is_found(void **state) {
+    require_violation(NULL, "/journal");
+    require_violation(NULL, "/blobs");
+    require_violation(NULL, "/data");
+}
+
+int main(int argument_count, char **arguments) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_mix_of_faults_breaks_no_promise),
+        cmocka_unit_test(the_same_seed_gives_the_same_run),
+        cmocka_unit_test(any_one_disk_call_may_fail),
+        cmocka_unit_test(the_power_may_be_cut_at_any_disk_call),
+        cmocka_unit_test(a_removed_sync_of_the_journal_is_found),
+        cmocka_unit_test(a_removed_sync_of_blobs_is_found),
+        cmocka_unit_test(a_removed_sync_of_the_checkpoint_is_found),
+        cmocka_unit_test(a_removed_sync_of_the_catalog_is_found),
+        cmocka_unit_test(a_removed_sync_of_any_directory_is_found),
+    };
+    if (argument_count > 1) cmocka_set_test_filter(arguments[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,269 @@
+#include "sim/workload/commits.h"
+#include "sim/workload/topics.h"
+
+enum { PATIENCE_MS = 60000, CLOCK_JUMP_MS_MAX = 10 * 60 * 1000 };
+
+static const struct feature *const features[] = {
+    &topics_feature,  &producers_feature,      &consumers_feature,    &removals_feature,
+    &commits_feature, &classic_groups_feature, &transactions_feature,
+};
+
+/* The broker's life, and the faults that strike it. This runs outside the executor. */
+struct director {
+    struct world world;
+    uint64_t failure_count; /* The disk's, when this broker was started. */
+    int64_t wall_offset_ms; /* Before any jump. */
+};
+
+struct plan plan_from_seed(uint64_t seed) {
+    struct prng prng = {~seed};
+    struct plan plan = {.seed = seed, .episode_count = 6, .episode_ms_max = 400};
+    plan.durability = prng_chance(&prng, 25) ? DURABILITY_OS : DURABILITY_FSYNC;
+    for (unsigned fault = 1; fault < FAULT_ALL; fault *= 2) {
+        if (prng_chance(&prng, 65)) plan.faults |= fault;
+    }
+    return plan;
+}
+
+static bool strikes(struct world *world, enum fault fault, int percent) {
+    return world->phase == PHASE_FAULTS && (world->plan.faults & fault) != 0 &&
+           prng_chance(&world->prng, percent);
+}
+
+static bool is_interrupted(const struct world *world) {
+    return world->sim->has_crashed || world_has_failed(world);
+}
+
+static void audit_each_start(struct actor *auditor) {
+    struct world *world = auditor->world;
+    while (actor_retry(auditor)) {
+        arena_deinit(&auditor->arena);
+        bool is_done = world->is_audit_due;
+        for (size_t i = 0; i < COUNT_OF(features) && is_done; i++) {
+            is_done = features[i]->audit == NULL || features[i]->audit(auditor);
+        }
+        if (!is_done || world->access == ACCESS_NONE) continue;
+        world->is_audit_due = false;
+        world->access = ACCESS_ALL;
+        actors_wake(world);
+    }
+}
+
+static void stop_broker(struct world *world) {
+    world_trace(world, world->sim->has_crashed ? "the broker has crashed" : "the broker stops");
+    world->access = ACCESS_NONE;
+    connections_hurry(world);
+    sim_host_run_for(world->sim, prng_between(&world->prng, 0, 2));
+    connections_close_all(world);
+    SIM_RUN_UNTIL(world->sim, world->connections.count == 0 && world->borrow_count == 0);
+    struct sim_signal stopped;
+    broker_stop(world->broker, sim_signal_task(&stopped, 0));
+    SIM_RUN_UNTIL(world->sim, stopped.has_run);
+    broker_free(TAKE(world->broker));
+}
+
+static void reboot(struct director *director, enum sim_reboot kind) {
+    struct world *world = &director->world;
+    struct sim_host *sim = world->sim;
+    stop_broker(world);
+    if (sim->halt_cause.code != ERR_NONE) {
+        world_trace(world, "it halted: %s", sim->halt_cause.text);
+        world->outcome.tallies.halts++;
+        EXPECT(world, sim->disk.failure_count > director->failure_count,
+               "the broker halted though no call had failed: %s", sim->halt_cause.text);
+    }
+    bool was_clean = !sim->has_crashed && sim->disk.failure_count == director->failure_count;
+    if (kind == SIM_POWER_CUT && world->plan.durability == DURABILITY_OS && !was_clean) {
+        world->loss_count++;
+        ledger_note_loss(world->ledger);
+        commits_note_loss(world);
+    }
+    world_trace(world, kind == SIM_POWER_CUT ? "the power is cut" : "the process has gone");
+    actors_suspend(world);
+    sim_host_reboot(sim, kind);
+    actors_wake(world);
+}
+
+static enum sim_reboot choose_reboot(struct world *world) {
+    if (world->plan.crashing_call != 0) return SIM_POWER_CUT;
+    int percent = (world->plan.faults & FAULT_PROCESS_KILL) != 0 ? 50 : 100;
+    return strikes(world, FAULT_POWER_CUT, percent) ? SIM_POWER_CUT : SIM_PROCESS_KILL;
+}
+
+static void crash_soon(struct world *world, int64_t call_count_max) {
+    struct sim_disk *disk = &world->sim->disk;
+    disk->faults.crashing_call =
+        disk->call_count + (uint64_t)prng_between(&world->prng, 1, call_count_max);
+}
+
+static bool try_start(struct director *director) {
+    struct world *world = &director->world;
+    struct sim_host *sim = world->sim;
+    director->failure_count = sim->disk.failure_count;
+    world->broker = broker_new(&(struct broker_options){
+        .host = sim->host,
+        .settings = &world->settings,
+        .open_files_max = (size_t)prng_between(&world->prng, 2, 16),
+    });
+    struct sim_signal started;
+    broker_start(world->broker, sim_signal_task(&started, 0));
+    SIM_RUN_UNTIL(sim, started.has_run);
+    world->outcome.tallies.crashes_in_recovery += sim->has_crashed;
+    struct error err;
+    if (sim->has_crashed) return false;
+    if (broker_check_started(world->broker, &err)) return true;
+    world_trace(world, "the start failed: %s", err.text);
+    bool is_excused = sim->disk.failure_count > director->failure_count ||
+                      (sim->disk.faults.capacity_bytes != 0 && err.code == ERR_NO_SPACE);
+    EXPECT(world, is_excused, "the broker does not start: %s", err.text);
+    sim->disk.faults.capacity_bytes = 0;
+    sim->disk.faults.failures_per_million /= 2;
+    sim_host_crash(sim);
+    return false;
+}
+
+/* Leaves a broker, though after a violation maybe one that has not started. */
+static void start_broker(struct director *director) {
+    struct world *world = &director->world;
+    for (;;) {
+        if (strikes(world, FAULT_POWER_CUT | FAULT_PROCESS_KILL, 30)) crash_soon(world, 150);
+        if (try_start(director)) break;
+        if (world_has_failed(world)) return;
+        reboot(director, choose_reboot(world));
+    }
+    world_trace(world, "the broker has started");
+    world->outcome.tallies.boots++;
+    world->durable_at = world_tick(world);
+    ledger_note_sync(world->ledger);
+    world->is_audit_due = true;
+    bool may_race = world->plan.durability == DURABILITY_FSYNC && prng_chance(&world->prng, 50);
+    world->access = may_race ? ACCESS_ALL : ACCESS_AUDITOR;
+    actors_wake(world);
+}
+
+static void restart(struct director *director, enum sim_reboot kind) {
+    if (world_has_failed(&director->world)) return;
+    reboot(director, kind);
+    start_broker(director);
+}
+
+static void disturb(struct director *director) {
+    struct world *world = &director->world;
+    struct sim_host *sim = world->sim;
+    struct sim_faults *faults = &sim->disk.faults;
+    if (strikes(world, FAULT_NETWORK, 60)) {
+        LIST_EACH(link, &world->connections) {
+            if (!prng_chance(&world->prng, 15)) continue;
+            connection_close(CONTAINER_OF(link, struct connection, link));
+        }
+    }
+    if (strikes(world, FAULT_CLOCK_JUMP, 3)) {
+        world->wall_ms_max = MAX(world->wall_ms_max, clock_wall_ms(sim->host.clock));
+        world->has_clock_jumped = true;
+        int64_t jump_ms = prng_between(&world->prng, -CLOCK_JUMP_MS_MAX, CLOCK_JUMP_MS_MAX);
+        sim->executor.wall_offset_ms = director->wall_offset_ms + jump_ms;
+        world_trace(world, "the clock is off by %" PRId64 " ms", jump_ms);
+    }
+    if (strikes(world, FAULT_FAILED_CALLS, faults->failures_per_million == 0 ? 10 : 40)) {
+        int rate = 1000 << prng_between(&world->prng, 0, 6);
+        faults->failures_per_million = faults->failures_per_million == 0 ? rate : 0;
+        world->has_had_disk_faults = true;
+        world_trace(world, "%d calls in a million fail", faults->failures_per_million);
+    }
+    if (strikes(world, FAULT_FULL_DISK, faults->capacity_bytes == 0 ? 5 : 10)) {
+        uint64_t spare = (uint64_t)prng_between(&world->prng, 0, 16) * DISK_BLOCK_BYTES;
+        uint64_t capacity = sim_volume_used_bytes(sim->disk.volume) + spare;
+        faults->capacity_bytes = faults->capacity_bytes == 0 ? capacity : 0;
+        world->has_had_disk_faults = true;
+        world_trace(world, "the disk's limit is %" PRIu64, faults->capacity_bytes);
+    }
+}
+
+static void run_episode(struct director *director) {
+    struct world *world = &director->world;
+    struct sim_host *sim = world->sim;
+    int64_t end_ms =
+        world_now_ms(world) + prng_between(&world->prng, 1, world->plan.episode_ms_max);
+    while (world_now_ms(world) < end_ms && !is_interrupted(world)) {
+        disturb(director);
+        int64_t duration_ms = prng_between(&world->prng, 1, 50);
+        (void)SIM_RUN_WITHIN(sim, duration_ms, is_interrupted(world));
+    }
+    if (strikes(world, FAULT_RESTART, 25)) {
+        if (strikes(world, FAULT_POWER_CUT | FAULT_PROCESS_KILL, 30)) crash_soon(world, 60);
+    } else if (strikes(world, FAULT_POWER_CUT | FAULT_PROCESS_KILL, 90)) {
+        /* Counting calls, not time, puts most crashes into the busiest moments. */
+        crash_soon(world, 100);
+        (void)SIM_RUN_WITHIN(sim, 100, is_interrupted(world));
+        sim_host_crash(sim);
+    } else if (!sim->has_crashed) {
+        return;
+    }
+    restart(director, choose_reboot(world));
+}
+
+/* An actor that has yet to do what this phase asks, or NULL. */
+static const char *find_laggard(const struct world *world) {
+    LIST_EACH(link, &world->actors) {
+        const struct actor *actor = CONTAINER_OF(link, struct actor, link);
+        if (actor->is_auditor && world->is_audit_due) return actor->name;
+        if (actor->is_auditor) continue;
+        if (world->phase != PHASE_CALM || actor->progress_count < 2) return actor->name;
+    }
+    return NULL;
+}
+
+static void run_phase(struct director *director, enum phase phase) {
+    struct world *world = &director->world;
+    world_trace(world, "phase %d begins", phase);
+    world->phase = phase;
+    LIST_EACH(link, &world->actors) CONTAINER_OF(link, struct actor, link)->progress_count = 0;
+    int64_t end_ms = world_now_ms(world) + PATIENCE_MS;
+    while (!world_has_failed(world) && find_laggard(world) != NULL) {
+        sim_host_run_for(world->sim, 5);
+        if (world->sim->has_crashed) restart(director, choose_reboot(world));
+        EXPECT(world, world_now_ms(world) < end_ms, "%s makes no progress", find_laggard(world));
+    }
+}
+
+static void finish(struct director *director) {
+    struct world *world = &director->world;
+    struct sim_host *sim = world->sim;
+    world->outcome.call_count = sim->disk.call_count;
+    sim->disk.faults.capacity_bytes = sim->disk.faults.failures_per_million = 0;
+    sim->disk.faults.crashing_call = sim->disk.faults.failing_call = 0;
+    run_phase(director, PHASE_CALM);
+    run_phase(director, PHASE_ENDING);
+    world->is_audit_due = true;
+    run_phase(director, PHASE_FINAL);
+    sim_host_crash(sim);
+    restart(director, SIM_POWER_CUT);
+    run_phase(director, PHASE_FINAL);
+    if (world_has_failed(world)) return;
+    actor_start(world, "sweeper", topics_delete_all, NULL);
+    run_phase(director, PHASE_FINAL);
+}
+
+struct outcome simulation_run(const struct plan *plan) {
+    struct director director = {0};
+    struct world *world = &director.world;
+    world_init(world, plan);
+    director.wall_offset_ms = world->sim->executor.wall_offset_ms;
+    world->ledger = ledger_new(world);
+    actor_start(world, "auditor", audit_each_start, NULL)->is_auditor = true;
+    for (size_t i = 0; i < COUNT_OF(features); i++) features[i]->start(world);
+
+    start_broker(&director);
+    for (int i = 0; i < plan->episode_count && !world_has_failed(world); i++)
+        run_episode(&director);
+    if (!world_has_failed(world)) finish(&director);
+
+    world->phase = PHASE_OVER;
+    stop_broker(world);
+    actors_wake(world);
+    SIM_RUN_UNTIL(world->sim, world->actors.count == 0);
+    struct outcome outcome = world->outcome;
+    ledger_free(world->ledger);
+    world_deinit(world);
+    return outcome;
+}

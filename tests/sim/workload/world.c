@@ -1,0 +1,80 @@
+#include "sim/workload/world.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void world_fail(struct world *world, const char *format, ...) {
+    if (world_has_failed(world)) return;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(world->outcome.violation, sizeof world->outcome.violation, format, arguments);
+    va_end(arguments);
+    world_trace(world, "VIOLATION: %s", world->outcome.violation);
+}
+
+void world_trace(const struct world *world, const char *format, ...) {
+    if (!world->is_traced) return;
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    (void)fprintf(stderr, "%10.3f %s\n", (double)world->sim->executor.now_us / 1000, line);
+}
+
+/* From `least` to `least` times 2^`doublings`. */
+static int64_t choose_scale(struct prng *prng, int64_t least, int doublings) {
+    return least << prng_between(prng, 0, doublings);
+}
+
+/* Fields are set directly, since many of these values are below what an operator may choose. */
+static void choose_settings(struct world *world) {
+    struct broker_settings *settings = &world->settings;
+    struct prng *prng = &world->prng;
+    broker_settings_init(settings);
+    assert_ok(broker_settings_finish(settings, &err));
+    settings->data_dir = SIM_DATA_DIR;
+    settings->durability = world->plan.durability;
+    settings->memory_bytes = choose_scale(prng, 128 * KIB, 6);
+    settings->journal_bytes = choose_scale(prng, 128 * KIB, 4);
+    settings->checkpoint_interval_ms = choose_scale(prng, 40, 7);
+    settings->disk_reserve_bytes = choose_scale(prng, MIB, 2);
+    settings->retention_check_interval_ms = choose_scale(prng, 30, 3);
+    settings->topic_defaults.segment_bytes = (int32_t)choose_scale(prng, 64 * KIB, 3);
+    settings->fetch_session_count_max = (int32_t)choose_scale(prng, 1, 4);
+    settings->can_auto_create_topics = false;
+    settings->group_initial_rebalance_delay_ms = (int32_t)prng_between(prng, 0, 2) * 20;
+    settings->group_min_session_timeout_ms = 10;
+    settings->transaction_topic_partition_count = (int32_t)prng_between(prng, 1, 3);
+    settings->offsets_topic_partition_count = (int32_t)prng_between(prng, 1, 3);
+}
+
+void world_init(struct world *world, const struct plan *plan) {
+    const char *trace = getenv("SIM_TRACE");
+    *world = (struct world){
+        .plan = *plan,
+        .prng = {plan->seed},
+        .is_traced = trace != NULL && strcmp(trace, "1") == 0,
+    };
+    logger_set_level(world->is_traced ? LOGGER_DEBUG : LOGGER_OFF);
+    int loop_count = (int)prng_between(&world->prng, 1, 3);
+    struct sim_host *sim = world->sim = sim_host_new(prng_next(&world->prng), loop_count);
+    sim->executor.worker_count = (int)prng_between(&world->prng, 1, 6);
+    sim->executor.stall_us_max = choose_scale(&world->prng, 200, 7);
+    sim->disk.faults = (struct sim_faults){
+        .failing_call = plan->failing_call,
+        .crashing_call = plan->crashing_call,
+        .unsynced_path = plan->unsynced_path,
+        .spares_first_sync = true,
+        .unsynced_dir = plan->unsynced_dir,
+        .cache_miss_percent = (int)prng_between(&world->prng, 0, 4) * 25,
+    };
+    world->has_had_disk_faults = plan->failing_call != 0;
+    choose_settings(world);
+}
+
+void world_deinit(struct world *world) {
+    broker_settings_deinit(&world->settings);
+    arena_deinit(&world->arena);
+    sim_host_free(world->sim);
+}
