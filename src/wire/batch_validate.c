@@ -150,8 +150,12 @@ static enum kafka_error check_records(struct validation *validation) {
     struct error err;
     if (!record_cursor_check(&cursor, &err)) {
         validation->out->bad_records.count = 0;
-        return refuse(validation,
-                      err.code == ERR_LIMIT ? KAFKA_MESSAGE_TOO_LARGE : KAFKA_INVALID_RECORD,
+        if (err.code == ERR_LIMIT) {
+            return refuse(
+                validation, KAFKA_MESSAGE_TOO_LARGE,
+                arena_format(validation->arena, "%s (max.decompressed.batch.bytes)", err.text));
+        }
+        return refuse(validation, KAFKA_INVALID_RECORD,
                       arena_format(validation->arena, "%s", err.text));
     }
     if (code == KAFKA_NONE) return code;

@@ -85,16 +85,16 @@ def zeros_batch(mebibytes):
 @pytest.mark.parametrize("codec", CODECS[1:])
 def test_a_batch_may_inflate_only_to_the_setting(raw, topic, codec):
     result = raw.produce(topic, batch([bytes(MIB)] * 3, codec=codec))
-    assert Error(result.error_code) == Error.INVALID_RECORD
+    assert Error(result.error_code) == Error.MESSAGE_TOO_LARGE  # On which Java splits the batch.
     assert "max.decompressed.batch.bytes" in result.error_message
     assert raw.append(topic, [bytes(MIB)], codec=codec) == 0
 
 
 @pytest.mark.release
 def test_inflation_is_checked_in_little_memory(varve, raw, topic):
-    assert Error(raw.produce(topic, zeros_batch(1000)).error_code) == Error.INVALID_RECORD
+    assert Error(raw.produce(topic, zeros_batch(1000)).error_code) == Error.MESSAGE_TOO_LARGE
     claims_a_gibibyte = b"\x80\x80\x80\x80\x04" + struct.pack("BB", 0, 0)
     result = raw.produce(topic, batch([b""], codec="snappy", payload=claims_a_gibibyte))
-    assert Error(result.error_code) in (Error.INVALID_RECORD, Error.CORRUPT_MESSAGE)
+    assert Error(result.error_code) in (Error.INVALID_RECORD, Error.MESSAGE_TOO_LARGE)
     assert raw.produce(topic, zeros_batch(250)).base_offset == 0
     assert varve.peak_resident_bytes() < 48 * MIB

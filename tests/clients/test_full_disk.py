@@ -89,7 +89,7 @@ def delete_records(raw, topic, offset):
 def test_producers_are_refused_until_records_are_deleted(broker, raw, topic):
     end = produce_until_refused(raw, topic)
     assert end * len(VALUE) > DISK_BYTES / 2
-    assert "full" in broker.log_text()
+    wait_until(lambda: "is full" in broker.log_text(), "the log to say so")
 
     for offset in range(100):
         raw.commit("group", topic, {0: offset})
