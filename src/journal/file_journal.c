@@ -40,7 +40,8 @@ struct file_journal {
     struct mutex mutex; /* RANK_JOURNAL. Guards the fields below. */
     struct list queue;
     size_t queue_bytes;
-    size_t wake_count; /* How many separate times the queue has been added to. */
+    size_t wake_count; /* How many separate times records have been added to the queue. */
+    uint64_t counted_seq;
     size_t cork_count;
     bool is_corked_addition;
     bool is_busy; /* The commit job will look at the queue again without being asked. */
@@ -143,16 +144,35 @@ static void make_spare(void *context) {
     if (journal->is_busy) job_request(&journal->commit_job);
 }
 
-static void record_position(struct file_journal *journal) {
-    LOCK_SCOPE(&journal->mutex);
+static void record_position_locked(struct file_journal *journal) {
     journal->position.use = journal->writer.use;
     journal->position.pos = journal->writer.pos;
     journal->position.frame_count = journal->writer.frame_count;
 }
 
+static void record_position(struct file_journal *journal) {
+    LOCK_SCOPE(&journal->mutex);
+    record_position_locked(journal);
+}
+
+/* A wait that came just after its record was taken must not sit out the next commit too. */
+static void take_late_waits_locked(struct file_journal *journal) {
+    if (journal->writer.unwritten.count > 0) return;
+    LIST_EACH(link, &journal->queue) {
+        const struct journal_entry *entry = CONTAINER_OF(link, struct journal_entry, link);
+        if (entry->head_bytes > 0 || entry->need == JOURNAL_SYNCED) break;
+        list_remove(&journal->queue, link);
+        list_append(&journal->writer.written, link);
+    }
+}
+
 static void commit(struct file_journal *journal) {
     frame_writer_commit(&journal->writer);
-    record_position(journal);
+    mutex_lock(&journal->mutex);
+    record_position_locked(journal);
+    take_late_waits_locked(journal);
+    mutex_unlock(&journal->mutex);
+
     struct list wake = {0};
     for (struct link *link; (link = list_pop(&journal->writer.written)) != NULL;) {
         struct journal_entry *entry = CONTAINER_OF(link, struct journal_entry, link);
@@ -204,7 +224,8 @@ static void run_commits(void *context) {
 }
 
 static void wake_locked(struct file_journal *journal) {
-    journal->wake_count++;
+    journal->wake_count += journal->counted_seq != journal->position.seq;
+    journal->counted_seq = journal->position.seq;
     journal->is_corked_addition = false;
     if (journal->is_busy) return;
     journal->is_busy = true;
