@@ -193,7 +193,8 @@ static bool fetch(struct log_model *model, struct consumer *consumer) {
         assert_ok(log_read_plan(view, offsets, READ_BLOCKING, &plan, &err));
     }
     if (plan.least_bytes == 0) return false;
-    size_t capacity = plan.least_bytes + prng_index(&model->prng, (size_t)1 << prng_index(&model->prng, 18));
+    size_t capacity =
+        plan.least_bytes + prng_index(&model->prng, (size_t)1 << prng_index(&model->prng, 18));
     AUTO_FREE uint8_t *data = mem_alloc_raw(capacity);
     struct read_result result;
     if (!log_read(view, &plan, READ_CACHED, data, capacity, &result, &first)) {
@@ -244,13 +245,16 @@ void log_model_check_held(struct log_model *model, const struct held_view *held)
     require(bounds.stable == stable_offset(&held->items));
     AUTO(writer) bytes = {0};
     assert_ok(read_whole_view(&held->view, &bytes, &err));
-    assert_bytes_equal(bytes_at(bytes.data, bytes.size), bytes_at(held->bytes.data, held->bytes.size));
+    assert_bytes_equal(bytes_at(bytes.data, bytes.size),
+                       bytes_at(held->bytes.data, held->bytes.size));
 
     check_consumer(model, held, bounds.start, READ_UNCOMMITTED);
-    check_consumer(model, held, prng_between(&model->prng, bounds.start, bounds.end), READ_COMMITTED);
+    check_consumer(model, held, prng_between(&model->prng, bounds.start, bounds.end),
+                   READ_COMMITTED);
     check_searches(model, held, (struct offset_range){bounds.start, bounds.end});
     for (int i = 0; i < 3; i++) {
-        struct offset_range offsets = {.start = prng_between(&model->prng, bounds.start, bounds.end)};
+        struct offset_range offsets = {.start =
+                                           prng_between(&model->prng, bounds.start, bounds.end)};
         offsets.end = prng_between(&model->prng, offsets.start, bounds.end);
         check_searches(model, held, offsets);
     }

@@ -29,7 +29,8 @@ static void cut_randomly(struct log_model *model) {
     struct offset_range offsets = {.start = random_offset(model)};
     offsets.end = offsets.start + prng_between(prng, 1, prng_chance(prng, 70) ? 6 : 60);
     if (prng_chance(prng, 20)) {
-        offsets = (struct offset_range){(int64_t)model->items.count - prng_between(prng, 1, 30), INT64_MAX};
+        offsets = (struct offset_range){(int64_t)model->items.count - prng_between(prng, 1, 30),
+                                        INT64_MAX};
     }
     log_model_cut(model, offsets, (int)prng_between(prng, 0, 3));
 }
@@ -54,9 +55,11 @@ static void step(struct log_model *model, struct held_view held[HELD_COUNT]) {
     } else if (roll < 80) {
         cut_randomly(model);
     } else if (roll < 82) {
-        log_model_trim(model, prng_chance(prng, 85) ? random_offset(model) : (int64_t)model->items.count);
+        log_model_trim(model,
+                       prng_chance(prng, 85) ? random_offset(model) : (int64_t)model->items.count);
     } else if (roll < 88) {
-        sim_host_run_for(model->rig->sim, prng_between(prng, 0, prng_chance(prng, 80) ? 1500 : 40000));
+        sim_host_run_for(model->rig->sim,
+                         prng_between(prng, 0, prng_chance(prng, 80) ? 1500 : 40000));
     } else if (roll < 93) {
         held_view_cleanup(one);
         *one = log_model_hold(model);

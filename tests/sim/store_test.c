@@ -33,7 +33,8 @@ static void remove_file(struct store_rig *rig, const char *path) {
     assert_ok(disk_remove(rig->sim->host.disk, path, &err));
 }
 
-/* Appends go round the partitions, so any prefix of them leaves the ends within one of each other. */
+/* Appends go round the partitions, so any prefix of them leaves the ends within one of each other.
+ */
 static void run_round(struct store_rig *rig, struct prng *prng) {
     int64_t count = end_of(rig, 0) + end_of(rig, 1) + end_of(rig, 2);
     int64_t seen = count;

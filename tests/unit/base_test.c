@@ -10,7 +10,8 @@
 
 static void crc32c_gives_the_standard_check_value_in_any_pieces(void **state) {
     assert_int_equal(crc32c(BYTES_LITERAL("123456789")), 0xe3069283);
-    assert_int_equal(crc32c_extend(crc32c(BYTES_LITERAL("1234")), BYTES_LITERAL("56789")), 0xe3069283);
+    assert_int_equal(crc32c_extend(crc32c(BYTES_LITERAL("1234")), BYTES_LITERAL("56789")),
+                     0xe3069283);
     assert_int_equal(crc32c((struct bytes){0}), 0);
 }
 
@@ -33,7 +34,8 @@ static void a_readers_first_failure_sticks(void **state) {
 }
 
 static void a_count_that_cannot_fit_is_refused(void **state) {
-    struct reader in = reader_of(BYTES_LITERAL("\0\0\0\3" "12345"));
+    struct reader in = reader_of(BYTES_LITERAL("\0\0\0\3"
+                                               "12345"));
     assert_int_equal(reader_count(&in, 2), 0);
     assert_false(reader_ok(&in));
 }
@@ -129,7 +131,7 @@ static void an_envelope_notices_any_flipped_byte(void **state) {
 static void a_metrics_label_stays_one_value(void **state) {
     AUTO(writer) page = {0};
     metrics_sample(&page, "m", METRIC_LABEL("topic", "a\"} 1\nevil\\"), 2);
-    assert_bytes_equal(writer_result(&page), BYTES_LITERAL("m{topic=\"a\\\"} 1\\nevil\\\\\"} 2\n"));
+    assert_bytes_equal(writer_result(&page), BYTES_LITERAL("m{topic=\"a\\\"} 1%0Aevil\\\\\"} 2\n"));
 }
 
 static void a_uuid_is_written_as_kafka_writes_it(void **state) {

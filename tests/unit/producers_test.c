@@ -27,7 +27,8 @@ static struct batch_header in_txn(struct batch_header header) {
 }
 
 static enum kafka_error offer(struct log *log, struct batch_header header, struct marker marker) {
-    enum kafka_error refused = producers_check(&log->producers, &header, &marker, SEQUENCE_FROM_ANY);
+    enum kafka_error refused =
+        producers_check(&log->producers, &header, &marker, SEQUENCE_FROM_ANY);
     if (refused != KAFKA_NONE) return refused;
     header.base_offset = log->end;
     log->end = batch_end_offset(&header);
@@ -46,7 +47,8 @@ static enum kafka_error end_txn(struct log *log, int64_t id, int16_t epoch, enum
                                 int32_t coordinator_epoch) {
     struct batch_header header = in_txn(batch(id, epoch, -1, 1));
     header.attributes |= BATCH_CONTROL;
-    return offer(log, header, (struct marker){.kind = kind, .coordinator_epoch = coordinator_epoch});
+    return offer(log, header,
+                 (struct marker){.kind = kind, .coordinator_epoch = coordinator_epoch});
 }
 
 static int64_t duplicate_of(const struct log *log, struct batch_header header) {
@@ -56,7 +58,8 @@ static int64_t duplicate_of(const struct log *log, struct batch_header header) {
 
 static void the_last_five_batches_are_known_again(void **state) {
     AUTO(log) log = {0};
-    for (int32_t i = 0; i < 6; i++) assert_int_equal(append(&log, batch(1, 0, i * 2, 2)), KAFKA_NONE);
+    for (int32_t i = 0; i < 6; i++)
+        assert_int_equal(append(&log, batch(1, 0, i * 2, 2)), KAFKA_NONE);
     assert_int_equal(duplicate_of(&log, batch(1, 0, 0, 2)), -1);
     assert_int_equal(duplicate_of(&log, batch(1, 0, 2, 2)), 2);
     assert_int_equal(duplicate_of(&log, batch(1, 0, 2, 1)), -1);
