@@ -48,6 +48,8 @@ static const struct route routes[] = {
     {API_DESCRIBE_GROUPS, 0, 6, PERMIT_GROUP_DESCRIBE, handle_describe_groups},
     {API_LIST_GROUPS, 0, 5, PERMIT_GROUP_DESCRIBE, handle_list_groups},
     {API_DELETE_GROUPS, 0, 3, PERMIT_GROUP_DELETE, handle_delete_groups},
+    {API_CONSUMER_GROUP_HEARTBEAT, 0, 1, PERMIT_GROUP_READ, handle_consumer_group_heartbeat},
+    {API_CONSUMER_GROUP_DESCRIBE, 0, 1, PERMIT_GROUP_DESCRIBE, handle_consumer_group_describe},
 
     /* Transactions */
     {API_INIT_PRODUCER_ID, 0, 5, PERMIT_TRANSACTION_WRITE, handle_init_producer_id},

@@ -95,7 +95,6 @@ static void convert_members(struct step *step, struct group *group, const struct
     const struct convert *convert = converts;
     TABLE_EACH(member, group->members) {
         classic_release(step, group, member, KAFKA_REBALANCE_IN_PROGRESS);
-        bytes_free(&member->assignment);
         member->has_joined = member->owes_sync = false;
         member->epoch = member->previous_epoch = generation;
         subscription_set_names(member, convert->subscription.topics.items,
@@ -109,6 +108,7 @@ static void convert_members(struct step *step, struct group *group, const struct
         partition_set_sort(&assigned);
         member->assigned = claim(&taken, assigned);
         member->target = partition_set_copy(&member->assigned);
+        bytes_free(&member->assignment); /* Only now, as `convert` borrows from it. */
         convert++;
     }
     /* A cooperative member may still be giving up what it had when it last joined. */
