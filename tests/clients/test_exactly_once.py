@@ -62,11 +62,11 @@ class Reader(Loop):
         self._consumer.close()
 
 
-def feed(broker, expected, count):
+def feed(broker, expected, round_number, count):
     """Adds input. Each record must come out once in each partition of the output."""
     with Connection(broker) as raw:
         for partition in PARTITIONS:
-            values = [b"%d.%d" % (len(expected), each) for each in range(count)]
+            values = [b"%d %d %d" % (partition, round_number, each) for each in range(count)]
             raw.append("input", values, partition)
             expected.update((out, b"seen " + value) for value in values for out in PARTITIONS)
 
@@ -98,10 +98,13 @@ def test_results_are_exact(start_broker):
 
     try:
         with Reader(broker) as reader:
-            for _ in range(60 if IS_FULL else 6):
-                seen_count = len(reader.check().counts)
-                feed(broker, expected, 400)
-                run_until(lambda n=seen_count: len(reader.check().counts) > n, "progress")
+            feed(broker, expected, 0, 1)
+            for number in range(1, 60 if IS_FULL else 5):
+                # All are running when the next input comes, so that the kills meet transactions.
+                run_until(lambda: is_drained(broker), "the end of the input")
+                seen_count = len(expected)
+                feed(broker, expected, number, 300)
+                run_until(lambda n=seen_count: len(reader.check().counts) > n, "output")
                 time.sleep(random.uniform(0, 0.05))  # Varies the step that is interrupted.
                 for victim in random.sample([broker, broker, *transformers], 2):
                     victim.kill()

@@ -15,6 +15,8 @@ def _settings(broker, extra):
         "reconnect.backoff.max.ms": 50,
         "retry.backoff.ms": 20,
         "retry.backoff.max.ms": 100,
+        # After a new bootstrap, librdkafka 2.16 can wait for ever on a coordinator that it dropped.
+        "metadata.recovery.strategy": "none",
         "log_level": 2,
         **(extra or {}),
     }
