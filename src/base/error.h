@@ -17,6 +17,8 @@ enum error_code {
     ERR_BUSY,        /* Someone else holds it: a lock, a port. */
     ERR_WOULD_BLOCK, /* Not in memory. Try again on a worker. */
     ERR_STOPPING,
+    ERR_DENIED,      /* Another system refuses our credentials. */
+    ERR_UNAVAILABLE, /* Another system cannot be reached, or is failing. It may work later. */
 };
 
 enum { ERROR_TEXT_BYTES = 508 };
