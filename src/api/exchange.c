@@ -244,6 +244,8 @@ enum kafka_error kafka_error_of(const struct error *err) {
     case ERR_LIMIT: return KAFKA_POLICY_VIOLATION;
     case ERR_NO_SPACE:
     case ERR_IO:
+    case ERR_DENIED:
+    case ERR_UNAVAILABLE:
     case ERR_DAMAGED: return KAFKA_STORAGE_ERROR;
     case ERR_CONFLICT:
     case ERR_BUSY:
