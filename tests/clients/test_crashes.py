@@ -1,5 +1,7 @@
 """Ends the broker again and again under idempotent producers and committing consumers."""
 
+import os
+import signal
 import time
 from collections import defaultdict
 from contextlib import ExitStack
@@ -106,6 +108,17 @@ def await_progress(writers, readers, record_count):
     wait_until(lambda: all(r.check().commit_count >= n for r, n in goals), "commits")
 
 
+def await_a_write_in_progress(broker, random):
+    """Returns when records are likely stored but not acknowledged, so that they are sent again."""
+    os.kill(broker.pid, signal.SIGSTOP)
+    time.sleep(0.05)  # Requests pile up. This only picks the moment.
+    goal = broker.written_bytes() + random.randrange(20_000, 200_000)
+    deadline = time.monotonic() + 1
+    os.kill(broker.pid, signal.SIGCONT)
+    while broker.written_bytes() < goal and time.monotonic() < deadline:
+        pass
+
+
 def assert_commits_survived(broker, readers):
     """Starts the broker on another port, where no new commit can hide a lost one, and kills it."""
     known_port, broker.port = broker.port, free_port()
@@ -155,9 +168,10 @@ def test_nothing_is_lost_doubled_or_reordered(start_broker, ending, durability, 
         codecs = enumerate(["none", "lz4", "none"])
         writers = [stack.enter_context(Writer(broker, *each)) for each in codecs]
         readers = [stack.enter_context(Reader(broker, group)) for group in ("first", "second")]
-        for _ in range(round_count):
+        for round_number in range(round_count):
             await_progress(writers, readers, random.randrange(500, 2500))
-            time.sleep(random.random() / 20)  # Not a wait: it picks the moment.
+            if round_number % 3 != 2:
+                await_a_write_in_progress(broker, random)
             getattr(broker, ending)()
             assert_commits_survived(broker, readers)
             broker.start()

@@ -16,7 +16,7 @@ from tests.clients.support.confluent import new_consumer, new_producer, produce_
 from tests.clients.support.raw import LATEST, Connection, Error, fetch_fields, produce_fields
 
 MIB = 1 << 20
-OUTSIDE_BUDGET_BYTES = 32 * MIB  # Code, stacks, SQLite and each partition's own state.
+OUTSIDE_BUDGET_BYTES = 16 * MIB  # Code, stacks, SQLite and each partition's own state.
 
 pytestmark = [pytest.mark.release, pytest.mark.timeout(900)]
 
