@@ -22,6 +22,7 @@ void frame_writer_begin_file(struct frame_writer *writer, struct file *file, uin
 static void sync_file(struct frame_writer *writer) {
     writer->needs_sync = false;
     if (writer->synced_count == writer->frame_count) return;
+    CHECK(writer->file != NULL); /* A file is synced before it is closed. */
     int64_t start_us = clock_now_us(writer->host.clock);
     struct error err;
     if (!file_sync(writer->file, &err)) executor_halt(writer->host.executor, &err);

@@ -124,8 +124,13 @@ struct consumer {
     int64_t checked_end;
 };
 
+static const struct item *item_at(const struct held_view *held, int64_t offset) {
+    require(held->items.items != NULL && (size_t)offset < held->items.count);
+    return &held->items.items[offset];
+}
+
 static bool is_visible(const struct consumer *consumer, int64_t offset) {
-    const struct item *item = &consumer->held->items.items[offset];
+    const struct item *item = item_at(consumer->held, offset);
     if (item->is_cut || item->kind == ITEM_MARKER) return false;
     return consumer->isolation == READ_UNCOMMITTED || item->kind != ITEM_ABORTED;
 }
@@ -148,7 +153,7 @@ static void consume_records(struct consumer *consumer, struct bytes batch,
         require(record.offset >= consumer->checked_end);
         check_nothing_before(consumer, record.offset);
         require(is_visible(consumer, consumer->checked_end++));
-        const struct item *item = &consumer->held->items.items[record.offset];
+        const struct item *item = item_at(consumer->held, record.offset);
         require(record.timestamp == item->timestamp);
         assert_bytes_equal(record.value, value_of(record.offset, item->value_bytes, &value));
     }
@@ -226,7 +231,7 @@ static void check_searches(struct log_model *model, const struct held_view *held
     struct found_record first = {-1, -1};
     struct found_record latest = {-1, -1};
     for (int64_t offset = offsets.start; offset < offsets.end; offset++) {
-        const struct item *item = &held->items.items[offset];
+        const struct item *item = item_at(held, offset);
         if (item->is_cut) continue;
         struct found_record record = {offset, item->timestamp};
         if (first.offset < 0 && item->timestamp >= timestamp) first = record;
