@@ -400,7 +400,7 @@ struct txns *txns_new(const struct txns_options *options) {
 
 void txns_restore(struct txns *txns, struct bytes id, struct txn *txn) {
     LOCK_SCOPE(&txns->mutex);
-    CHECK(txns->phase == PHASE_LOADING);
+    CHECK(txns->phase != PHASE_SERVING);
     struct txn_entry *entry = find_locked(txns, id);
     if (txn != NULL) {
         txn_adopt(&(entry != NULL ? entry : add_locked(txns, id))->txn, txn);
@@ -410,7 +410,7 @@ void txns_restore(struct txns *txns, struct bytes id, struct txn *txn) {
 }
 
 static void end_loading_locked(struct txns *txns, enum phase phase) {
-    CHECK(txns->phase == PHASE_LOADING);
+    CHECK(txns->phase != PHASE_SERVING);
     txns->phase = phase;
     for (struct link *link; (link = list_pop(&txns->early_calls)) != NULL;) {
         route_locked(txns, CONTAINER_OF(link, struct txn_call, link));

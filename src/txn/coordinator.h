@@ -32,7 +32,8 @@ void txns_restore(struct txns *txns, struct bytes id, struct txn *txn);
 /* Finishes the transactions that were decided, and serves calls. */
 void txns_start(struct txns *txns);
 
-/* Instead of the start, if the records cannot be read: calls get COORDINATOR_NOT_AVAILABLE. */
+/* If the records cannot be read: calls get COORDINATOR_NOT_AVAILABLE, until they have all been
+ * restored afresh and the coordinator is started. */
 void txns_fail(struct txns *txns);
 
 /* Every call must have ended. The backend must run until `stopped` is posted. */

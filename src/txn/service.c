@@ -11,11 +11,14 @@
 /* The journal orders all writes, so one number can stand for each of them. */
 enum { ANY_SEQ = 1 };
 
+enum { LOAD_RETRY_US = 1000 * 1000 };
+
 struct txn_service {
     struct txn_backend backend;
     struct txn_service_options options;
     struct txns *txns;
     struct job load_job;
+    bool has_failed_load; /* The job's. */
     struct task load_stopped;
     struct task *stopped;
 };
@@ -192,13 +195,19 @@ static void load(void *context) {
     for (int32_t index = 0; index < topic->partition_count; index++) {
         struct error err;
         if (load_partition(service, topic->partitions[index], &err)) continue;
-        if (err.code != ERR_STOPPING) {
+        if (err.code != ERR_STOPPING && !service->has_failed_load) {
             logger_error("transactions are unavailable: read partition %d of %s: %s", index,
                          topic->name, err.text);
         }
+        service->has_failed_load = true;
         txns_fail(service->txns);
+        if (err.code == ERR_IO) {
+            int64_t now_us = clock_now_us(service->options.host->clock);
+            job_request_at(&service->load_job, now_us + LOAD_RETRY_US);
+        }
         return;
     }
+    if (service->has_failed_load) logger_info("transactions are available again");
     txns_start(service->txns);
 }
 
