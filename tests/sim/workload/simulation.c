@@ -5,7 +5,7 @@ enum { PATIENCE_MS = 60000, CLOCK_JUMP_MS_MAX = 10 * 60 * 1000 };
 
 static const struct feature *const features[] = {
     &topics_feature,  &producers_feature,      &consumers_feature,    &removals_feature,
-    &commits_feature, &classic_groups_feature, &transactions_feature,
+    &commits_feature, &classic_groups_feature, &transactions_feature, &consumer_groups_feature,
 };
 
 /* The broker's life, and the faults that strike it. This runs outside the executor. */

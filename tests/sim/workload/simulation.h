@@ -36,7 +36,7 @@ struct plan {
         each(refused_batches) each(repeated_batches) each(records_read) each(session_fetches)      \
             each(topics_deleted) each(trims) each(expiries) each(cuts) each(commits)               \
                 each(generations) each(committed_transactions) each(aborted_records)               \
-                   
+                    each(partitions_granted)
 
 struct tallies {
 #define TALLY_FIELD(name) uint64_t name;
