@@ -208,6 +208,24 @@ bool spool_read(struct spool *spool, uint64_t pos, uint8_t *out, size_t size, en
     return true;
 }
 
+/* A file that was lost or emptied needs its header again, or what is added could not be read. */
+static bool restore_header(struct spool *spool, struct file *file, struct error *err) {
+    if (spool->is_header_checked) return true;
+    static const uint8_t blank[SPOOL_HEADER_BYTES];
+    uint8_t found[SPOOL_HEADER_BYTES] = {0};
+    uint8_t expected[SPOOL_HEADER_BYTES];
+    size_t read_bytes = 0;
+    write_header(spool, expected);
+    if (!file_read(file, 0, found, sizeof found, &read_bytes, err)) return false;
+    if (read_bytes < sizeof found || memcmp(found, blank, sizeof found) == 0) {
+        if (!file_write(file, 0, bytes_at(expected, sizeof expected), err)) return false;
+    } else if (memcmp(found, expected, sizeof found) != 0) {
+        return true; /* It may be another blob's file, so reads must go on refusing it. */
+    }
+    spool->is_header_checked = true;
+    return true;
+}
+
 static bool write_pieces(struct spool *spool, const struct tail_pieces *pieces, struct error *err) {
     AUTO_FREE struct iovec *vectors = mem_alloc_array(pieces->count, sizeof *vectors);
     size_t size = 0;
@@ -217,7 +235,8 @@ static bool write_pieces(struct spool *spool, const struct tail_pieces *pieces, 
     }
     struct file *file = NULL;
     if (!pin(spool, FILE_CREATE, &file, err)) return false;
-    bool is_written = file_write_pieces(file, pieces->items[0].pos, vectors, pieces->count, err);
+    bool is_written = restore_header(spool, file, err) &&
+                      file_write_pieces(file, pieces->items[0].pos, vectors, pieces->count, err);
     if (is_written) {
         spool->is_unsynced = true; /* Before the pieces go, so that a sync cannot miss them. */
         spool->dir->written_bytes += size;

@@ -2,16 +2,19 @@
 
 import socket
 import sqlite3
+import struct
 import subprocess
 from contextlib import closing
 
 import pytest
+from crc32c import crc32c
 
-from tests.clients.support import PATIENCE_S
-from tests.clients.support.raw import Connection
+from tests.clients.support import PATIENCE_S, wait_until
+from tests.clients.support.raw import Connection, Error
 from tools.brokers import LOOPBACK, tied_to_caller
 
 DATABASES = ("catalog.db", "checkpoint.db")
+READ_ERRORS = (Error.KAFKA_STORAGE_ERROR, Error.CORRUPT_MESSAGE)
 
 
 def assert_refused(broker, *words):
@@ -196,3 +199,53 @@ def test_a_missing_journal_file_is_refused(filled):
     filled.kill()
     file = file_holding(filled.data_dir / "journal", VALUES[5])
     assert_refused_without_loss(filled, file, lambda each: each.unlink(), "journal")
+
+
+def test_a_newer_journal_is_refused(filled):
+    def upgrade(file):
+        old = file.read_bytes()
+        new = old[:4] + struct.pack(">I", 999) + old[8:-4]
+        file.write_bytes(new + struct.pack(">I", crc32c(new)))
+
+    filled.stop()
+    assert_refused_without_loss(filled, filled.data_dir / "journal/pool", upgrade, "pool", "newer")
+
+
+def test_a_missing_blob_is_refused(filled):
+    filled.stop()
+    file = file_holding(filled.data_dir / "blobs", VALUES[5])
+    assert_refused_without_loss(filled, file, lambda each: each.unlink(), file.name)
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+@pytest.mark.parametrize("kept_bytes", [0, -10], ids=["emptied", "cut-short"])
+def test_a_shortened_blob_does_not_take_new_records_with_it(filled, kept_bytes, ending):
+    """A start reads no blob, so it goes on. An empty file is how one gives up a missing blob."""
+    filled.stop()
+    file = file_holding(filled.data_dir / "blobs", VALUES[19])
+    file.write_bytes(file.read_bytes()[:kept_bytes])
+    filled.start()
+    with Connection(filled) as raw:
+        assert raw.append("events", [b"new record"]) == 20
+    getattr(filled, ending)()
+    filled.start()
+    filled.restart()
+    with Connection(filled) as raw:
+        assert Error(raw.fetch("events", 19).error_code) in READ_ERRORS
+        result = raw.fetch("events", 20)
+        assert Error(result.error_code) == Error.NONE
+        assert b"new record" in result.records
+
+
+def test_damage_within_a_blob_is_reported_when_it_is_read(filled):
+    filled.stop()
+    file = file_holding(filled.data_dir / "blobs", VALUES[5])
+    file.write_bytes(file.read_bytes().replace(b"value 0005", b"value 0006", 1))
+    filled.start()
+    with Connection(filled) as raw:
+        result = raw.fetch("events", 5)
+        assert Error(result.error_code) in READ_ERRORS
+        assert not result.records
+        assert VALUES[6] in raw.fetch("events", 6).records
+        assert VALUES[4] in raw.fetch("events", 0).records
+    wait_until(lambda: file.name in filled.log_text(), "the log to name the file")
