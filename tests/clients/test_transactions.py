@@ -305,6 +305,45 @@ def test_an_open_transaction_goes_on_after_a_restart(varve, topic, producer, end
         assert producer.raw.committed(topic, topic) == {0: 5}
 
 
+def test_a_transaction_left_open_by_a_crash_times_out(varve, raw, topic):
+    producer = Producer(varve, raw, topic, is_v2=True, timeout_ms=500)
+    producer.write(b"x")
+    varve.kill()
+    varve.start()
+    with Connection(varve) as again:
+        wait_until(lambda: stable_offset(again, topic) == 2, "the abort")
+        assert committed_values(again, topic) == []
+
+
+def test_markers_take_no_sync_of_their_own(varve, topic, producer):
+    def commit_count():
+        return varve.metrics()["varve_journal_commits_total"]
+
+    def syncs_to_end():
+        producer.write(b"a", 0)
+        producer.write(b"a", 1)
+        producer.write_offset(topic, 1)
+        before = commit_count()
+        producer.end(commit=True)
+        return commit_count() - before
+
+    assert min(syncs_to_end() for _ in range(5)) == 1
+
+
+def test_damaged_state_stops_transactions_and_nothing_else(varve, raw, topic):
+    Producer(varve, raw, topic, is_v2=True)
+    varve.stop()
+    files = (each for each in (varve.data_dir / "blobs").rglob("*") if each.is_file())
+    (blob,) = (each for each in files if topic.encode() in each.read_bytes())
+    blob.write_bytes(blob.read_bytes().replace(topic.encode(), topic.upper().encode()))
+    varve.start()
+    with Connection(varve) as again:
+        reply = again.call("InitProducerId", 4, **init_fields(topic))
+        assert reply.error_code == Error.COORDINATOR_NOT_AVAILABLE
+        assert again.append(topic, [b"plain"]) == 0
+    assert blob.name in varve.log_text()
+
+
 def test_a_transaction_ends_though_its_topic_is_gone(raw, topic, producer):
     producer.write(b"a")
     raw.delete_topic(topic)
