@@ -142,11 +142,7 @@ enum kafka_error bridge_upgrade(struct step *step, struct group *group, struct g
     group_clear_classic(group);
     group->type = GROUP_CONSUMER;
     group->consumer.epoch = group->consumer.target_epoch = generation;
-    consumer_resume(step, group);
-    /* Even a static member that only changes its protocol must get an epoch above 0. */
-    if (group->consumer.epoch == generation) {
-        consumer_note_subscription(step, group, group->members);
-    }
+    consumer_derive(step, group);
     records_put_target_epoch(step, group);
     TABLE_EACH(member, group->members) {
         records_put_member(step, group, member);

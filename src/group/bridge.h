@@ -4,7 +4,8 @@
 
 #include "group/group.h"
 
-/* Turns a classic group that has members into a consumer group, or refuses and changes nothing. */
+/* Turns a classic group that has members into a consumer group, or refuses and changes nothing.
+ * The caller must then raise the group's epoch, which stores it and brings a whole target. */
 enum kafka_error bridge_upgrade(struct step *step, struct group *group, struct group_call *call);
 
 /* Turns it back, if it has members and all of them are classic. */

@@ -71,12 +71,13 @@ void classic_prepare(struct step *step, struct group *group, const char *reason)
                  classic->generation, reason);
     TABLE_EACH(member, group->members) {
         classic_release(step, group, member, KAFKA_REBALANCE_IN_PROGRESS);
+        if (classic->state == CLASSIC_COMPLETING) bytes_free(&member->assignment);
         member->has_joined = false;
         member->owes_sync = false;
     }
     int32_t delay_ms = step->shard->config->initial_delay_ms;
     int32_t timeout_ms = rebalance_timeout_ms(group);
-    classic->is_delaying = classic->state == CLASSIC_EMPTY && delay_ms > 0;
+    classic->is_delaying = classic->state == CLASSIC_EMPTY;
     classic->delay_left_ms = MAX(timeout_ms - delay_ms, 0);
     classic->has_newcomer = false;
     enter(step, group, CLASSIC_PREPARING);
@@ -182,8 +183,11 @@ static void complete_joins(struct step *step, struct group *group) {
 
 void classic_try_complete(struct step *step, struct group *group) {
     const struct classic_group *classic = &group->classic;
-    if (classic->state != CLASSIC_PREPARING || classic->invitations != NULL) return;
-    if (classic->is_delaying && group->members != NULL) return;
+    if (classic->state != CLASSIC_PREPARING) return;
+    bool expects_more = classic->is_delaying
+                            ? step->shard->config->initial_delay_ms > 0 && group->members != NULL
+                            : classic->invitations != NULL;
+    if (expects_more) return;
     TABLE_EACH(member, group->members) {
         if (!member->has_joined) return;
     }

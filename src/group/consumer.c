@@ -173,7 +173,9 @@ void consumer_after_evictions(struct step *step, struct group *group) {
     raise_epoch(step, group);
     if (group->members == NULL) {
         ARRAY_DEINIT(&group->consumer.owned);
+        group->consumer.target_epoch = group->consumer.epoch;
         group->consumer.next_target_ms = 0; /* Whoever comes next need not wait. */
+        records_put_target_epoch(step, group);
     }
 }
 
@@ -198,7 +200,7 @@ void consumer_expire(struct step *step, struct group *group) {
     if (has_evicted) consumer_after_evictions(step, group);
 }
 
-void consumer_resume(struct step *step, struct group *group) {
+void consumer_derive(struct step *step, struct group *group) {
     struct partition_set *owned = &group->consumer.owned;
     TABLE_EACH(member, group->members) {
         ARRAY_EACH(ref, &member->assigned) *ARRAY_PUSH(owned) = *ref;
@@ -207,5 +209,9 @@ void consumer_resume(struct step *step, struct group *group) {
     }
     partition_set_sort(owned);
     subscription_resolve_all(step, group);
+}
+
+void consumer_resume(struct step *step, struct group *group) {
+    consumer_derive(step, group);
     if (subscription_hash(group) != group->consumer.topics_hash) raise_epoch(step, group);
 }

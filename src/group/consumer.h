@@ -41,7 +41,8 @@ void consumer_after_evictions(struct step *step, struct group *group);
 
 void consumer_expire(struct step *step, struct group *group);
 
-/* Derives what is not stored, after a load or a conversion. */
+/* The first derives what is not stored. The second also takes in topics that changed meanwhile. */
+void consumer_derive(struct step *step, struct group *group);
 void consumer_resume(struct step *step, struct group *group);
 
 /* The request, in consumer_calls.c. `group` is NULL if it does not exist. */

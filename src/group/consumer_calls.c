@@ -202,9 +202,7 @@ static void admit(struct step *step, struct group *group, struct member *member,
     response->heartbeat_interval_ms = step->shard->config->consumer_heartbeat_interval_ms;
     bool is_full = request->rebalance_timeout_ms != -1 && names_subscription(request) &&
                    !request->topic_partitions.is_null;
-    if (is_full || is_changed || request->member_epoch != member->epoch) {
-        fill_assignment(member, call);
-    }
+    if (is_full || is_changed) fill_assignment(member, call);
 }
 
 static enum kafka_error join(struct step *step, struct group *group, struct group_call *call) {
@@ -215,9 +213,14 @@ static enum kafka_error join(struct step *step, struct group *group, struct grou
     if (group == NULL) group = group_create(step, call);
     if (group == NULL) return call->error;
     if (group->type == GROUP_CLASSIC && group->members == NULL) consumer_start(step, group);
-    if (group->type == GROUP_CLASSIC) error = bridge_upgrade(step, group, call);
-    if (error == KAFKA_NONE) admit(step, group, member, call, &(struct partition_set){0});
-    return error;
+    if (group->type == GROUP_CLASSIC) {
+        error = bridge_upgrade(step, group, call);
+        if (error != KAFKA_NONE) return error;
+        /* A static member that only changes its protocol would not raise the epoch by itself. */
+        if (member != NULL) consumer_note_subscription(step, group, member);
+    }
+    admit(step, group, member, call, &(struct partition_set){0});
+    return KAFKA_NONE;
 }
 
 enum kafka_error consumer_heartbeat(struct step *step, struct group *group,

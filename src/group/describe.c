@@ -41,9 +41,9 @@ enum kafka_error describe_classic(const struct group *group, struct group_call *
         shown->group_instance_id = arena_copy(arena, member->instance_id);
         shown->client_id = arena_copy(arena, member->client_id);
         shown->client_host = arena_copy(arena, member->client_host);
+        shown->member_assignment = arena_copy(arena, member->assignment);
         if (!is_stable) continue;
         shown->member_metadata = arena_copy(arena, member_metadata(member, classic->protocol));
-        shown->member_assignment = arena_copy(arena, member->assignment);
     }
     return KAFKA_NONE;
 }
@@ -82,6 +82,7 @@ enum kafka_error describe_consumer(struct step *step, const struct group *group,
         for (size_t i = 0; i < member->topic_names.count; i++) {
             names[i] = arena_copy(arena, member->topic_names.items[i]);
         }
+        AUTO(partition_set) owned = partition_set_union(&member->assigned, &member->revoking);
         out->members.items[out->members.count++] = (struct consumer_group_describe_response_member){
             .member_id = arena_copy(arena, member->id),
             .instance_id = arena_copy(arena, member->instance_id),
@@ -92,7 +93,7 @@ enum kafka_error describe_consumer(struct step *step, const struct group *group,
             .subscribed_topic_names = {names, member->topic_names.count},
             .subscribed_topic_regex =
                 member->regex.size > 0 ? arena_copy(arena, member->regex) : bytes_of(""),
-            .assignment = describe_partitions(step, &member->assigned, arena),
+            .assignment = describe_partitions(step, &owned, arena),
             .target_assignment = describe_partitions(step, &member->target, arena),
             .member_type = member_is_classic(member) ? MEMBER_TYPE_CLASSIC : MEMBER_TYPE_CONSUMER,
         };

@@ -36,6 +36,7 @@ static void a_new_member_is_given_an_id_that_lasts_one_session(void **state) {
     assert_int_equal(first->join.member_id.size, strlen("client-") + 36);
     assert_string_equal(rig_state(rig), "Empty");
 
+    assert_answer(rig_sync(rig, rig_join(rig, first->join.member_id), 0xf), KAFKA_NONE);
     struct asked *join = rig_join(rig, first->join.member_id);
     rig_pass(rig, RIG_SESSION_MS - 1);
     require(!join->is_answered); /* The other id may still be used. */
