@@ -21,7 +21,6 @@ struct relay {
     struct task ready;
     struct slot *slots; /* NULL while it waits for the coordinator. */
     size_t slot_count, busy_count, next_index;
-    bool is_outcome_unknown;
 };
 
 static void cancel(void *context) {
@@ -83,14 +82,8 @@ static void finish_call(struct task *task) {
     struct slot *slot = CONTAINER_OF(task, struct slot, done);
     struct relay *relay = slot->relay;
     slot->is_busy = false;
-    relay->is_outcome_unknown |= slot->call.error == KAFKA_REQUEST_TIMED_OUT;
     relay->plan->collect(&relay->base, slot->index, &slot->call);
-    if (--relay->busy_count > 0) return;
-    if (relay->is_outcome_unknown) {
-        request_disconnect(relay->base.request, "its group's records still wait for disk space");
-    } else {
-        start_window(relay);
-    }
+    if (--relay->busy_count == 0) start_window(relay);
 }
 
 static void run(struct task *task) {

@@ -119,6 +119,11 @@ static enum kafka_error check_subscription(struct step *step, const struct group
                            GROUP_MEMBER_BYTES_MAX, GROUP_BYTES_MAX);
     }
     if (regex.size == 0 || (member != NULL && bytes_equal(member->regex, regex))) return KAFKA_NONE;
+    if (!subscription_has_room(group, member, regex)) {
+        return call_refuse(call, KAFKA_GROUP_MAX_SIZE_REACHED,
+                           "The group has its limit of %d different regexes.",
+                           GROUP_REGEX_COUNT_MAX);
+    }
     struct error err;
     if (subscription_check_regex(step, regex, &err)) return KAFKA_NONE;
     return call_refuse(call, KAFKA_INVALID_REGULAR_EXPRESSION, "Regex %s is refused: %s.",

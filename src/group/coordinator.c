@@ -248,8 +248,7 @@ void groups_write_metrics(struct groups *groups, struct writer *page) {
     metrics_gauge(page, "varve_group_pending_offsets", "Offsets held by open transactions.",
                   (double)total.pending_offset_count);
     metrics_gauge(page, "varve_group_unavailable_partitions",
-                  "Partitions of the offsets topic that cannot be read or written.",
-                  unavailable_count);
+                  "Partitions of the offsets topic that cannot be read.", unavailable_count);
     metrics_counter(page, "varve_group_rebalances_total",
                     "New generations of classic groups, and new targets of consumer groups.",
                     (double)total.rebalance_total);

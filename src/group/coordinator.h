@@ -52,13 +52,12 @@ int32_t groups_partition_of(const struct groups *groups, struct bytes group_id);
  * are ahead of any marker that is written later. */
 MUST_USE bool groups_submit(struct groups *groups, int32_t partition, struct group_call *call);
 
-/* For a client that has gone: a held join or sync is answered now. So is a call whose records the
- * log still refuses, with REQUEST_TIMED_OUT, as its outcome is unknown. Others end as usual. */
+/* For a client that has gone: a held join or sync is answered now. Others end as usual. */
 void groups_abandon(struct groups *groups, int32_t partition, struct group_call *call);
 
 /* Ends a transaction in a partition of the offsets topic: appends the marker, and applies or drops
  * the pending offsets. Writing it again does no harm. It is durable after a store_await. False,
- * with nothing changed, while that partition is not loaded or has no space: try again later. */
+ * with nothing changed, while that partition is not loaded: try again later. */
 MUST_USE bool groups_write_marker(struct groups *groups, int32_t partition,
                                   const struct marker *marker);
 

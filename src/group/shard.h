@@ -18,6 +18,7 @@ enum {
     GROUP_PROTOCOL_COUNT_MAX = 32,    /* Of one member. */
     GROUP_MEMBER_BYTES_MAX = 2 * MIB, /* One member's names, metadata or subscription. */
     GROUP_BYTES_MAX = 16 * MIB,       /* Of all members; of all assignments; of one commit. */
+    GROUP_REGEX_COUNT_MAX = 32,       /* Different ones in a group. Each is run on every topic. */
     GROUP_REPLY_BYTES_MAX = 128 * MIB,
 };
 

@@ -4,7 +4,7 @@
 #include "blob/log_read.h"
 #include "partition/partition.h"
 
-enum { APPEND_RETRY_MS = 200, LOAD_RETRY_MS_MIN = 500, LOAD_RETRY_MS_MAX = 300000 };
+enum { LOAD_RETRY_MS_MIN = 500, LOAD_RETRY_MS_MAX = 300000 };
 
 struct shard_driver {
     struct driver_context *context;
@@ -20,10 +20,6 @@ struct shard_driver {
     struct shard *shard; /* NULL until it is loaded. */
     uint64_t deletion_count;
     int64_t asked_ms; /* The job runs by then. */
-    struct writer backlog;
-    size_t backlog_pos; /* The batches before it are appended. */
-    bool has_member_backlog;
-    struct list parked; /* Answered calls that wait for the backlog. */
     /* Offsets after the last record, the last one about members, and the last one known durable. */
     int64_t end_offset, members_end_offset, durable_end_offset;
 };
@@ -40,10 +36,8 @@ struct shard_driver *shard_driver_new(struct driver_context *context, int32_t in
 }
 
 void shard_driver_free(struct shard_driver *driver) {
-    CHECK(driver->parked.count == 0);
     shard_free(driver->shard);
     shard_free(driver->replayed);
-    writer_deinit(&driver->backlog);
     mutex_deinit(&driver->mutex);
     mem_free(driver);
 }
@@ -96,38 +90,26 @@ static enum kafka_error append_locked(struct shard_driver *driver, struct bytes 
     return error;
 }
 
-static bool is_stalled_locked(const struct shard_driver *driver) {
-    return driver->backlog.size > 0;
-}
-
-/* The transaction coordinator has admitted the batch, so this takes a fault in one of the two. */
-static void fail_transaction_locked(struct shard_driver *driver, enum kafka_error error) {
-    logger_error("%s-%d refuses a transaction's offsets: %s", TOPIC_CONSUMER_OFFSETS, driver->index,
-                 kafka_error_name(error));
-    LIST_EACH(link, &driver->parked) {
-        struct group_call *call = CONTAINER_OF(link, struct group_call, link);
-        if (call->kind == GROUP_CALL_TXN_OFFSET_COMMIT) call->error = error;
-    }
-}
-
-static void flush_locked(struct shard_driver *driver) {
-    while (driver->backlog_pos < driver->backlog.size) {
-        struct bytes rest = bytes_from(writer_result(&driver->backlog), driver->backlog_pos);
+/* The log takes the broker's batches even on a full disk. It refuses only a transaction's, if a
+ * marker has since raised the producer's epoch. That marker left nothing pending, so an abort in
+ * memory undoes the step. */
+static void append_all_locked(struct shard_driver *driver, struct group_call *call,
+                              struct bytes batches) {
+    while (batches.size > 0) {
         struct batch_header header;
         struct error err;
-        CHECK(batch_header_parse(rest, &header, &err));
+        CHECK(batch_header_parse(batches, &header, &err));
         enum kafka_error error =
-            append_locked(driver, bytes_slice(rest, 0, header.size), header.record_count);
-        if (error != KAFKA_NONE) {
-            if (error == KAFKA_STORAGE_ERROR || !(header.attributes & BATCH_TRANSACTIONAL)) return;
-            fail_transaction_locked(driver, error);
-        }
-        driver->backlog_pos += header.size;
+            append_locked(driver, bytes_slice(batches, 0, header.size), header.record_count);
+        batches = bytes_from(batches, header.size);
+        if (error == KAFKA_NONE) continue;
+        CHECK(call != NULL && (header.attributes & BATCH_TRANSACTIONAL));
+        call->error = error;
+        struct marker abort = {.kind = MARKER_ABORT, .producer_id = header.producer_id};
+        shard_step(driver->shard,
+                   &(struct group_event){.kind = GROUP_EVENT_MARKER, .marker = &abort},
+                   &(struct group_actions){0});
     }
-    if (TAKE(driver->has_member_backlog)) driver->members_end_offset = driver->end_offset;
-    writer_deinit(&driver->backlog);
-    driver->backlog = (struct writer){0};
-    driver->backlog_pos = 0;
 }
 
 static bool is_durable_locked(struct shard_driver *driver, enum group_wait wait) {
@@ -140,13 +122,12 @@ static bool is_durable_locked(struct shard_driver *driver, enum group_wait wait)
 }
 
 /* True if `own` is among the calls, and needs no wait. Then its task is not posted. */
-static bool release_locked(struct shard_driver *driver, const struct group_call *own) {
+static bool release_locked(struct shard_driver *driver, struct list *answered,
+                           const struct group_call *own) {
     bool is_own_done = false;
     struct list tasks = {0};
-    LIST_EACH(link, &driver->parked) {
+    for (struct link *link; (link = list_pop(answered)) != NULL;) {
         struct group_call *call = CONTAINER_OF(link, struct group_call, link);
-        if (is_stalled_locked(driver) && call->wait != GROUP_WAIT_NOTHING) continue;
-        list_remove(&driver->parked, link);
         if (!is_durable_locked(driver, call->wait)) {
             store_await(driver->context->store, call->done);
         } else if (call == own) {
@@ -159,9 +140,8 @@ static bool release_locked(struct shard_driver *driver, const struct group_call 
     return is_own_done;
 }
 
-static void ask_for_timer_locked(struct shard_driver *driver, int64_t now_ms) {
-    int64_t due_ms =
-        is_stalled_locked(driver) ? now_ms + APPEND_RETRY_MS : shard_due_ms(driver->shard);
+static void ask_for_timer_locked(struct shard_driver *driver) {
+    int64_t due_ms = shard_due_ms(driver->shard);
     if (due_ms >= driver->asked_ms) return;
     driver->asked_ms = due_ms;
     job_request_at(&driver->context->job, due_ms * 1000);
@@ -174,23 +154,19 @@ static bool step_locked(struct shard_driver *driver, struct group_event event) {
     event.topics_version = atomic_load(&context->topics_version);
     struct group_actions actions = {0};
     shard_step(driver->shard, &event, &actions);
-    for (struct link *link; (link = list_pop(&actions.answered)) != NULL;) {
-        list_append(&driver->parked, link);
+    struct group_call *own = event.kind == GROUP_EVENT_CALL ? event.call : NULL;
+    /* The records and the waits for them share one commit. */
+    bool has_records = actions.batches.size > 0;
+    if (has_records) {
+        store_cork(context->store);
+        append_all_locked(driver, own, writer_result(&actions.batches));
     }
-    driver->has_member_backlog |= actions.has_member_records;
-    if (is_stalled_locked(driver)) {
-        writer_bytes(&driver->backlog, writer_result(&actions.batches));
-    } else if (actions.batches.size > 0) {
-        driver->backlog = TAKE(actions.batches);
-        flush_locked(driver);
-        if (is_stalled_locked(driver)) {
-            logger_warn("the groups in %s-%d wait for disk space", TOPIC_CONSUMER_OFFSETS,
-                        driver->index);
-        }
-    }
+    if (actions.has_member_records) driver->members_end_offset = driver->end_offset;
+    bool is_own_done = release_locked(driver, &actions.answered, own);
+    if (has_records) store_uncork(context->store);
     writer_deinit(&actions.batches);
-    ask_for_timer_locked(driver, event.now_ms);
-    return release_locked(driver, event.kind == GROUP_EVENT_CALL ? event.call : NULL);
+    ask_for_timer_locked(driver);
+    return is_own_done;
 }
 
 void shard_driver_tend(struct shard_driver *driver) {
@@ -201,25 +177,18 @@ void shard_driver_tend(struct shard_driver *driver) {
     }
     LOCK_SCOPE(&driver->mutex);
     uint64_t deletion_count = atomic_load(&context->deletion_count);
-    driver->asked_ms = GROUP_NEVER;
     if (driver->shard == NULL) {
         driver->shard = TAKE(driver->replayed);
-        driver->deletion_count = deletion_count;
         step_locked(driver, (struct group_event){.kind = GROUP_EVENT_LOADED});
-    }
-    if (is_stalled_locked(driver)) {
-        flush_locked(driver);
-        release_locked(driver, NULL);
-    }
-    if (!is_stalled_locked(driver) && driver->deletion_count != deletion_count) {
-        driver->deletion_count = deletion_count;
+    } else if (driver->deletion_count != deletion_count) {
         step_locked(driver, (struct group_event){.kind = GROUP_EVENT_TOPIC_DELETED});
     }
-    int64_t now_ms = clock_now_ms(context->host.clock);
-    if (!is_stalled_locked(driver) && shard_due_ms(driver->shard) <= now_ms) {
+    driver->deletion_count = deletion_count;
+    if (shard_due_ms(driver->shard) <= clock_now_ms(context->host.clock)) {
         step_locked(driver, (struct group_event){.kind = GROUP_EVENT_TIMER});
     }
-    ask_for_timer_locked(driver, now_ms);
+    driver->asked_ms = GROUP_NEVER; /* This run may have been the one that was asked for. */
+    ask_for_timer_locked(driver);
 }
 
 bool shard_driver_submit(struct shard_driver *driver, struct group_call *call) {
@@ -229,11 +198,9 @@ bool shard_driver_submit(struct shard_driver *driver, struct group_call *call) {
         event.random = random_uuid(driver->context->host.random);
     }
     LOCK_SCOPE(&driver->mutex);
-    if (driver->shard == NULL ||
-        (is_stalled_locked(driver) && call->kind != GROUP_CALL_HEARTBEAT)) {
+    if (driver->shard == NULL) {
         call->error = KAFKA_COORDINATOR_NOT_AVAILABLE;
-        call->message = driver->shard == NULL ? "The broker cannot read the group's log."
-                                              : "The broker's disk is full.";
+        call->message = "The broker cannot read the group's log.";
         return true;
     }
     return step_locked(driver, event);
@@ -241,26 +208,20 @@ bool shard_driver_submit(struct shard_driver *driver, struct group_call *call) {
 
 void shard_driver_abandon(struct shard_driver *driver, struct group_call *call) {
     LOCK_SCOPE(&driver->mutex);
-    if (call->held_at != NULL) {
-        step_locked(driver, (struct group_event){.kind = GROUP_EVENT_ABANDON, .call = call});
-    }
-    if (!call->link.is_listed) return;
-    list_remove(&driver->parked, &call->link);
-    call->error = KAFKA_REQUEST_TIMED_OUT;
-    executor_post(driver->context->host.executor, call->done);
+    if (call->held_at == NULL) return;
+    step_locked(driver, (struct group_event){.kind = GROUP_EVENT_ABANDON, .call = call});
 }
 
 bool shard_driver_write_marker(struct shard_driver *driver, const struct marker *marker) {
     AUTO(writer) batch = {0};
     batch_marker_write(marker, &batch);
     LOCK_SCOPE(&driver->mutex);
-    if (driver->shard == NULL || is_stalled_locked(driver)) return false;
-    enum kafka_error error = append_locked(driver, writer_result(&batch), 1);
-    if (error == KAFKA_NONE) {
+    if (driver->shard == NULL) return false;
+    /* A marker that is refused has been overtaken by a later one, so it has nothing left to do. */
+    if (append_locked(driver, writer_result(&batch), 1) == KAFKA_NONE) {
         step_locked(driver, (struct group_event){.kind = GROUP_EVENT_MARKER, .marker = marker});
     }
-    /* A marker that is fenced has been overtaken by a later one, so it has nothing left to do. */
-    return error != KAFKA_STORAGE_ERROR;
+    return true;
 }
 
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total) {
@@ -275,5 +236,5 @@ bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *tot
     total->commit_total += stats.commit_total;
     total->expired_member_total += stats.expired_member_total;
     total->removed_offset_total += stats.removed_offset_total;
-    return !is_stalled_locked(driver);
+    return true;
 }

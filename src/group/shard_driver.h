@@ -1,8 +1,4 @@
-/* Runs one shard on its partition: its lock, its load, and its appends. Any thread may call.
- *
- * D1: Records that the log refuses for lack of space wait in order, with the answers that rest on
- *     them, and are tried again. Meanwhile no timeout runs and new calls are refused, apart from
- *     classic heartbeats, so the backlog stays small and nothing has to be undone. */
+/* Runs one shard on its partition: its lock, its load, and its appends. Any thread may call. */
 #pragma once
 
 #include "group/shard.h"
@@ -38,5 +34,5 @@ MUST_USE bool shard_driver_submit(struct shard_driver *driver, struct group_call
 void shard_driver_abandon(struct shard_driver *driver, struct group_call *call);
 MUST_USE bool shard_driver_write_marker(struct shard_driver *driver, const struct marker *marker);
 
-/* Adds to `total`. False if the shard is not serving. */
+/* Adds to `total`. False if the shard is not loaded. */
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total);

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-enum { REMEMBERED_REGEX_COUNT = 16 };
-
 static void add_topic(struct topic_set *set, const struct topic_facts *topic) {
     *ARRAY_PUSH(set) =
         (struct topic_facts){.id = topic->id, .partition_count = topic->partition_count};
@@ -31,6 +29,18 @@ static bool match_topics(struct step *step, struct bytes regex, struct topic_set
         }
     }
     return is_complete;
+}
+
+bool subscription_has_room(const struct group *group, const struct member *member,
+                           struct bytes regex) {
+    if (group == NULL) return true;
+    AUTO(names) regexes = {0};
+    *ARRAY_PUSH(&regexes) = regex;
+    TABLE_EACH(each, group->members) {
+        if (each != member && each->regex.size > 0) *ARRAY_PUSH(&regexes) = each->regex;
+    }
+    names_sort(&regexes);
+    return regexes.count <= GROUP_REGEX_COUNT_MAX;
 }
 
 bool subscription_check_regex(struct step *step, struct bytes regex, struct error *err) {
@@ -68,7 +78,7 @@ static const struct topic_set *matches_of(struct step *step, struct group *group
     ARRAY_EACH(matches, &consumer->matches) {
         if (bytes_equal(matches->regex, regex)) return &matches->topics;
     }
-    if (consumer->matches.count == REMEMBERED_REGEX_COUNT) forget_matches(consumer);
+    if (consumer->matches.count > GROUP_REGEX_COUNT_MAX) forget_matches(consumer);
     struct regex_matches *matches = ARRAY_PUSH(&consumer->matches);
     matches->regex = bytes_copy(regex);
     struct error err;

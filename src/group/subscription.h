@@ -3,6 +3,10 @@
 
 #include "group/group.h"
 
+/* Whether `member`, or a new one if NULL, can have this regex within GROUP_REGEX_COUNT_MAX. */
+bool subscription_has_room(const struct group *group, const struct member *member,
+                           struct bytes regex);
+
 /* Fails with ERR_INVALID if it is malformed, or too costly on the topics that exist. */
 MUST_USE bool subscription_check_regex(struct step *step, struct bytes regex, struct error *err);
 

@@ -2,6 +2,7 @@
 
 import struct
 import uuid
+from contextlib import ExitStack
 
 import pytest
 
@@ -178,6 +179,24 @@ def test_the_first_request_after_a_start_waits_for_the_load(varve, raw, group, t
         assert again.committed(group, topic) == {0: 0}
 
 
+def test_the_largest_assignment_is_stored_and_a_larger_one_is_refused(varve, raw, group):
+    def sync(size, member_id=""):
+        joined = raw.call("JoinGroup", 3, **join_fields(group, member_id))
+        member = {"member_id": joined.member_id, "generation_id": joined.generation_id}
+        shares = [{"member_id": joined.member_id, "assignment": bytes(size)}]
+        return member, raw.call("SyncGroup", 3, group_id=group, assignments=shares, **member)
+
+    member, refused = sync((16 << 20) + 1)
+    assert refused.error_code == -1
+    assert "refuses assignments" in varve.log_text()
+    member, _ = sync(16 << 20, member["member_id"])
+    varve.kill()
+    varve.start()
+    with Connection(varve) as again:
+        synced = again.call("SyncGroup", 3, group_id=group, **member)
+    assert (synced.error_code, len(synced.assignment)) == (Error.NONE, 16 << 20)
+
+
 def test_a_recreated_topic_starts_without_offsets(varve, raw, group, topic):
     raw.commit(group, topic, {0: 5})
     raw.delete_topic(topic)
@@ -199,18 +218,23 @@ def test_a_commit_is_stored_as_kafka_stores_it(varve, raw, topic):
     assert record.value.endswith(topic_id_of(raw, topic).bytes)
 
 
-@pytest.mark.settings({"offsets.retention.check.interval.ms": 100})
-def test_groups_that_are_used_once_expire(varve, raw, topic):
-    round_count, group_count = (10, 10_000) if IS_FULL else (2, 500)
-    sizes = []
-    for turn in range(round_count):
-        for start in range(0, group_count, 100):
-            for at in range(start, start + 100):
-                fields = commit_fields(f"once-{turn}-{at}", topic, 1)
-                raw.send("OffsetCommit", 2, retention_time_ms=1000, **fields)
-            assert {error_of(raw.receive()) for _ in range(100)} == {Error.NONE}
+@pytest.mark.release
+@pytest.mark.settings({"offsets.retention.check.interval.ms": 100, "memory.bytes": 32 << 20})
+def test_memory_levels_off_when_groups_are_used_once(varve, raw, topic):
+    def use_groups(prefix, count):
+        with ExitStack() as stack:
+            connections = [stack.enter_context(Connection(varve)) for _ in range(50)]
+            for start in range(0, count, len(connections)):
+                for number, each in enumerate(connections, start):
+                    group = f"{prefix}-{number:01000}"
+                    fields = commit_fields(group, topic, 1, committed_metadata="x" * 1000)
+                    each.send("OffsetCommit", 2, retention_time_ms=1, **fields)
+                assert {error_of(each.receive()) for each in connections} == {Error.NONE}
         wait_until(lambda: varve.metrics()["varve_groups"] == 0, "the groups to expire")
-        sizes.append(varve.resident_bytes())
-    assert varve.metrics()["varve_group_offset_removals_total"] == round_count * group_count
+        return varve.resident_bytes()
+
+    count = 100_000 if IS_FULL else 8000
+    warm_bytes = use_groups("warm", 6000)
+    assert use_groups("more", count) - warm_bytes < count * 1000  # Keeping them takes twice that.
+    assert varve.metrics()["varve_group_offset_removals_total"] == 6000 + count
     assert raw.call("ListGroups", 4).groups == []
-    print("resident bytes after each round:", sizes)

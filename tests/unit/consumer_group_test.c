@@ -151,6 +151,24 @@ static void bad_heartbeats_change_nothing(void **state) {
     assert_int_equal(rig_read_beat(join_by_regex(rig, "(?i)(?:T|[(?=])|\\(?=")), 0xf);
 }
 
+static void joins_past_a_limit_are_refused(void **state) {
+    struct rig *rig = *state;
+    for (int i = 0; i <= GROUP_REGEX_COUNT_MAX; i++) {
+        struct bytes name = bytes_of(arena_format(&rig->arena, "m%d", i));
+        struct consumer_group_heartbeat_request *request = rig_beat_request(rig, name, 0, 0);
+        request->subscribed_topic_regex = name;
+        assert_answer(send_beat(rig, request),
+                      i < GROUP_REGEX_COUNT_MAX ? KAFKA_NONE : KAFKA_GROUP_MAX_SIZE_REACHED);
+    }
+    assert_answer(join_by_regex(rig, "m1"), KAFKA_NONE);
+    rig->config.consumer_member_count_max = GROUP_REGEX_COUNT_MAX + 1;
+    assert_answer(rig_beat(rig, "b", 0, 0), KAFKA_GROUP_MAX_SIZE_REACHED);
+    assert_answer(rig_beat(rig, "a", 0, 0), KAFKA_NONE);
+    rig->config.group_count_max = 1;
+    rig->group_id = bytes_of("another");
+    assert_answer(rig_beat(rig, "a", 0, 0), KAFKA_GROUP_MAX_SIZE_REACHED);
+}
+
 static void a_live_group_changes_type_and_back(void **state) {
     struct rig *rig = *state;
     assert_int_equal(rig_commit(rig, rig_commit_request(rig, "t", 0, 9)), KAFKA_NONE);
@@ -200,6 +218,7 @@ int main(void) {
         RIG_TEST(a_static_member_finds_its_partitions_waiting),
         RIG_TEST(a_regex_follows_the_topics_that_it_matches_whole),
         RIG_TEST(bad_heartbeats_change_nothing),
+        RIG_TEST(joins_past_a_limit_are_refused),
         RIG_TEST(a_live_group_changes_type_and_back),
         RIG_TEST(only_a_group_of_consumers_is_converted),
     };
