@@ -23,6 +23,10 @@ void blob_free(struct blob *blob) {
     mem_free(blob);
 }
 
+char *blob_keys_path(const struct blob *blob) {
+    return mem_format("%s/%016" PRIx64 BLOB_KEYS_SUFFIX, blob->data.dir->path, blob->id);
+}
+
 static uint64_t entry_pos(uint64_t number) {
     return SPOOL_HEADER_BYTES + number * ENTRY_BYTES;
 }

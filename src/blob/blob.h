@@ -1,4 +1,5 @@
 /* A blob on the local disk: a file of batches, and beside it a sparse index by offset and time.
+ * Compaction may add a key index, which is deleted with them.
  * Any thread may call. References are those of its `handle`. */
 #pragma once
 
@@ -36,6 +37,9 @@ static inline struct blob *blob_of(struct blob_handle *handle) {
 
 struct blob *blob_new(struct spool_dir *dir, uint64_t id);
 void blob_free(struct blob *blob); /* Blocks. Leaves the files. */
+
+#define BLOB_KEYS_SUFFIX ".keys"
+char *blob_keys_path(const struct blob *blob); /* To be freed. */
 
 /* Does no I/O. */
 void blob_append(struct blob *blob, const struct placement *placement, struct chunk *batch);

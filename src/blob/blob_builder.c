@@ -1,9 +1,15 @@
 #include "blob/blob_builder.h"
 
-enum { TAIL_BYTES_MAX = 512 * 1024 };
+enum {
+    TAIL_BYTES_MAX = 512 * 1024,
+    /* The disk gets the file in pieces, so that the journal's syncs never queue behind all of it. */
+    WRITE_BACK_BYTES = 256 * 1024,
+};
 
 void blob_builder_init(struct blob_builder *builder, struct blob_handle *blob) {
     builder->extent = extent_begin(blob, &builder->tip);
+    builder->tail_bytes_max = TAIL_BYTES_MAX;
+    builder->started_pos = 0;
 }
 
 void blob_builder_cleanup(struct blob_builder *builder) {
@@ -20,7 +26,13 @@ bool blob_builder_add(struct blob_builder *builder, struct bytes batch, int64_t 
         extent_grow(&builder->extent, &builder->tip, &header, wall_ms, choice);
     AUTO(chunk) *chunk = chunk_copy(blob->data.dir->tails, batch);
     blob_append(blob, &placement, chunk);
-    return blob_tail_bytes(blob) < TAIL_BYTES_MAX || blob_flush(blob, err);
+    if (blob_tail_bytes(blob) < builder->tail_bytes_max) return true;
+    if (!blob_flush(blob, err)) return false;
+    if (builder->extent.end_pos - builder->started_pos >= WRITE_BACK_BYTES) {
+        builder->started_pos = builder->extent.end_pos;
+        spool_start_sync(&blob->data);
+    }
+    return true;
 }
 
 bool blob_builder_finish(struct blob_builder *builder, struct error *err) {

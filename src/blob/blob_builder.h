@@ -6,6 +6,8 @@
 struct blob_builder {
     struct extent extent; /* All that has been added. Aborted ranges may be added to it. */
     struct index_tip tip;
+    size_t tail_bytes_max; /* It is written out at this size. May be changed. */
+    uint64_t started_pos;  /* The disk has been told to begin on what lies before. */
 };
 
 /* Takes a reference to a blob with no content. */

@@ -9,10 +9,13 @@
 /* A tail this large is written at once, while it is still in the processor's cache. */
 enum { LARGE_TAIL_BYTES = 512 * 1024 };
 
+#define SCRATCH_SUFFIX ".scratch"
+
 struct blob_table {
     struct blob_resolver resolver;
     struct disk *disk;
     struct spool_dir dir;
+    atomic_uint_fast64_t scratch_count;
     struct mutex mutex; /* RANK_BLOB_TABLE. Guards the fields below. */
     struct blob *blobs;
     struct list unsynced; /* Appended to since the last sync began. */
@@ -90,6 +93,11 @@ struct blob_handle *blob_table_get(struct blob_table *table, uint64_t id) {
 
 struct blob_resolver *blob_table_resolver(struct blob_table *table) {
     return &table->resolver;
+}
+
+char *blob_table_scratch_path(struct blob_table *table) {
+    uint64_t number = ++table->scratch_count;
+    return mem_format("%s/%016" PRIx64 SCRATCH_SUFFIX, table->dir.path, number);
 }
 
 static void mark_unsynced(struct blob_table *table, struct blob *blob) {
@@ -204,13 +212,18 @@ static bool remove_file(struct blob_table *table, struct spool *spool, struct er
     return disk_remove(table->disk, path, err);
 }
 
+static bool remove_files(struct blob_table *table, struct blob *blob, struct error *err) {
+    AUTO_FREE char *keys_path = blob_keys_path(blob);
+    return disk_remove(table->disk, keys_path, err) && remove_file(table, &blob->index, err) &&
+           remove_file(table, &blob->data, err);
+}
+
 /* The directory needs no sync: a file that comes back is doomed again by the next start. */
 void blob_table_delete(struct blob_table *table, struct list *doomed) {
     struct error err = {0};
     LIST_EACH(link, doomed) {
         struct blob *blob = CONTAINER_OF(link, struct blob, link);
-        if (is_in_use(table, blob->id) ||
-            (remove_file(table, &blob->index, &err) && remove_file(table, &blob->data, &err))) {
+        if (is_in_use(table, blob->id) || remove_files(table, blob, &err)) {
             list_remove(doomed, link);
             blob_free(blob);
         }
@@ -240,6 +253,16 @@ static bool check_present(struct blob_table *table, uint64_t *ids, size_t count,
     return true;
 }
 
+/* Scratch files, and the key indexes of blobs that are gone. */
+static bool remove_litter(struct blob_table *table, const char *name, struct error *err) {
+    char *suffix = NULL;
+    uint64_t id = strtoull(name, &suffix, 16);
+    bool is_litter = strcmp(suffix, SCRATCH_SUFFIX) == 0 ||
+                     (strcmp(suffix, BLOB_KEYS_SUFFIX) == 0 && !is_in_use(table, id));
+    AUTO_FREE char *path = mem_format("%s/%s", table->dir.path, name);
+    return !is_litter || disk_remove(table->disk, path, err);
+}
+
 bool blob_table_reconcile(struct blob_table *table, struct error *err) {
     AUTO(arena) arena = {0};
     struct disk_names names;
@@ -249,7 +272,10 @@ bool blob_table_reconcile(struct blob_table *table, struct error *err) {
     ARRAY_EACH(name, &names) {
         uint64_t id = 0;
         enum spool_kind kind;
-        if (!spool_parse_name(*name, &id, &kind)) continue;
+        if (!spool_parse_name(*name, &id, &kind)) {
+            if (!remove_litter(table, *name, err)) return false;
+            continue;
+        }
         if (kind == SPOOL_DATA) data_ids[data_count++] = id;
         blob_handle_unref(blob_table_get(table, id)); /* Dooms it, unless it is in use. */
     }

@@ -13,6 +13,7 @@ void change_encode_head(const struct change *change, struct writer *out) {
     case CHANGE_TRIM: writer_i64(out, change->offset); break;
     case CHANGE_EXPIRE_PRODUCERS: writer_i64(out, change->wall_ms); break;
     case CHANGE_SEAL:
+    case CHANGE_ROLL:
     case CHANGE_EDIT: break;
     }
 }
@@ -48,7 +49,8 @@ bool change_decode(struct bytes record, struct blob_resolver *blobs, struct chan
     case CHANGE_CREATE: out->epoch = reader_i32(&in); break;
     case CHANGE_APPEND: return decode_append(&in, blobs, out, err);
     case CHANGE_TRIM: out->offset = reader_i64(&in); break;
-    case CHANGE_SEAL: break;
+    case CHANGE_SEAL:
+    case CHANGE_ROLL: break;
     case CHANGE_EDIT: out->edit = edit_decode(&in, blobs); break;
     case CHANGE_EXPIRE_PRODUCERS: out->wall_ms = reader_i64(&in); break;
     default: return error_set(err, ERR_UNSUPPORTED, "a change has unknown kind %d", out->kind);

@@ -13,6 +13,7 @@ enum change_kind {
     CHANGE_SEAL = 4,
     CHANGE_EDIT = 5,
     CHANGE_EXPIRE_PRODUCERS = 6,
+    CHANGE_ROLL = 7,
 };
 
 /* Each kind uses a few of the fields. */

@@ -63,6 +63,7 @@ bool log_state_check(const struct log_state *state, const struct change *change,
                error_set(err, ERR_INVALID, "a trim passes the end");
     case CHANGE_EDIT: return version_apply(state->version, &change->edit, &edited, err);
     case CHANGE_SEAL:
+    case CHANGE_ROLL:
     case CHANGE_EXPIRE_PRODUCERS: break;
     }
     return true;
@@ -87,12 +88,16 @@ static void seal(struct log_state *state) {
     state->active = extent_follow(&sealed);
 }
 
+static void roll(struct log_state *state) {
+    seal(state);
+    extent_deinit(&state->active);
+}
+
 static struct placement append(struct log_state *state, const struct change *change) {
     const struct batch_header *header = &change->header;
     log_state_raise_epoch(state, header->leader_epoch);
     if (change->blob != state->active.blob) {
-        seal(state);
-        extent_deinit(&state->active);
+        roll(state);
         state->active = extent_begin(blob_handle_ref(change->blob), &state->tip);
         state->origin = (struct blob_origin){change->wall_ms, header->max_timestamp};
     }
@@ -127,6 +132,7 @@ struct placement log_state_apply(struct log_state *state, const struct change *c
     case CHANGE_APPEND: return append(state, change);
     case CHANGE_TRIM: trim(state, change->offset); break;
     case CHANGE_SEAL: seal(state); break;
+    case CHANGE_ROLL: roll(state); break;
     case CHANGE_EDIT: edit(state, &change->edit); break;
     case CHANGE_EXPIRE_PRODUCERS: producers_drop_idle(&state->producers, change->wall_ms); break;
     }

@@ -14,7 +14,7 @@ struct log_state {
     uint64_t applied_seq;
     struct offset_range offsets;
     struct version *version;
-    struct extent active; /* Has no blob before the first append, or once all of it is trimmed. */
+    struct extent active; /* Has no blob at first, after a roll, or once all of it is trimmed. */
     struct index_tip tip;
     struct blob_origin {
         int64_t wall_ms, timestamp; /* Of the active blob's first batch. */

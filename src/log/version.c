@@ -6,6 +6,7 @@ struct version {
     struct refcount refs;
     uint64_t number;
     uint64_t size_bytes;
+    struct compaction_mark mark;
     struct extents extents;
     ARRAY(struct epoch_start) epochs;
 };
@@ -48,6 +49,7 @@ static void copy_extents(struct version *version, const struct extent *items, si
 /* A successor with the same epochs, and the extents in [start, end). */
 static struct version *version_next(const struct version *base, size_t start, size_t end) {
     struct version *version = version_alloc(base->number + 1);
+    version->mark = base->mark;
     ARRAY_EACH(epoch, &base->epochs) *ARRAY_PUSH(&version->epochs) = *epoch;
     copy_extents(version, base->extents.items, start, end);
     return version;
@@ -55,6 +57,7 @@ static struct version *version_next(const struct version *base, size_t start, si
 
 struct version *version_new(int32_t epoch) {
     struct version *version = version_alloc(1);
+    version->mark.due_wall_ms = INT64_MAX;
     *ARRAY_PUSH(&version->epochs) = (struct epoch_start){.epoch = epoch};
     return version;
 }
@@ -77,6 +80,10 @@ uint64_t version_number(const struct version *version) {
 
 uint64_t version_size_bytes(const struct version *version) {
     return version->size_bytes;
+}
+
+struct compaction_mark version_compaction(const struct version *version) {
+    return version->mark;
 }
 
 size_t version_extent_count(const struct version *version) {
@@ -150,8 +157,8 @@ static struct offset_range offsets_of(const struct extents *extents) {
                                  extents->items[extents->count - 1].offsets.end};
 }
 
-bool version_apply(const struct version *base, const struct edit *edit, struct version **out,
-                   struct error *err) {
+static bool replace_extents(const struct version *base, const struct edit *edit,
+                            struct version **out, struct error *err) {
     if (edit->inputs.count == 0) return error_set(err, ERR_INVALID, "the edit has no inputs");
     size_t first = version_find(base, edit->inputs.items[0].offsets.start);
     if (!holds_inputs(base, first, &edit->inputs)) {
@@ -173,6 +180,40 @@ bool version_apply(const struct version *base, const struct edit *edit, struct v
     return true;
 }
 
+bool version_apply(const struct version *base, const struct edit *edit, struct version **out,
+                   struct error *err) {
+    if (!edit->is_compaction) {
+        if (!replace_extents(base, edit, out, err)) return false;
+        (*out)->mark.cut_count++;
+        return true;
+    }
+    if (edit->mark.cut_count != base->mark.cut_count) {
+        return error_set(err, ERR_CONFLICT, "the log was cut after the compaction was planned");
+    }
+    if (edit->inputs.count == 0 && edit->outputs.count == 0) {
+        *out = version_next(base, 0, base->extents.count);
+    } else if (!replace_extents(base, edit, out, err)) {
+        return false;
+    }
+    (*out)->mark = edit->mark;
+    (*out)->mark.offset = MAX(edit->mark.offset, base->mark.offset);
+    return true;
+}
+
+static void encode_mark(const struct compaction_mark *mark, struct writer *out) {
+    writer_i64(out, mark->offset);
+    writer_i64(out, mark->due_wall_ms);
+    writer_u64(out, mark->cut_count);
+}
+
+static struct compaction_mark decode_mark(struct reader *in) {
+    struct compaction_mark mark;
+    mark.offset = reader_i64(in);
+    mark.due_wall_ms = reader_i64(in);
+    mark.cut_count = reader_u64(in);
+    return mark;
+}
+
 static void encode_extents(const struct extents *extents, struct writer *out) {
     writer_u32(out, (uint32_t)extents->count);
     ARRAY_EACH(extent, extents) extent_encode(extent, out);
@@ -189,6 +230,7 @@ static struct extents decode_extents(struct reader *in, struct blob_resolver *bl
 
 void version_encode(const struct version *version, struct writer *out) {
     writer_u64(out, version->number);
+    encode_mark(&version->mark, out);
     encode_extents(&version->extents, out);
     writer_u32(out, (uint32_t)version->epochs.count);
     ARRAY_EACH(start, &version->epochs) {
@@ -199,6 +241,7 @@ void version_encode(const struct version *version, struct writer *out) {
 
 struct version *version_decode(struct reader *in, struct blob_resolver *blobs) {
     struct version *version = version_alloc(reader_u64(in));
+    version->mark = decode_mark(in);
     version->extents = decode_extents(in, blobs);
     ARRAY_EACH(extent, &version->extents) version->size_bytes += extent_size_bytes(extent);
     struct epoch_start last = {-1, -1};
@@ -218,11 +261,15 @@ struct version *version_decode(struct reader *in, struct blob_resolver *blobs) {
 void edit_encode(const struct edit *edit, struct writer *out) {
     encode_extents(&edit->inputs, out);
     encode_extents(&edit->outputs, out);
+    writer_u8(out, edit->is_compaction);
+    if (edit->is_compaction) encode_mark(&edit->mark, out);
 }
 
 struct edit edit_decode(struct reader *in, struct blob_resolver *blobs) {
-    struct edit edit;
+    struct edit edit = {0};
     edit.inputs = decode_extents(in, blobs);
     edit.outputs = decode_extents(in, blobs);
+    edit.is_compaction = reader_u8(in) != 0;
+    if (edit.is_compaction) edit.mark = decode_mark(in);
     return edit;
 }

@@ -22,9 +22,21 @@ struct extents {
 
 void extents_deinit(struct extents *extents);
 
-/* Puts `outputs`, which may be none, in the place of `inputs`, which are neighbours. */
+/* How far compaction has come. */
+struct compaction_mark {
+    int64_t offset;      /* Records below it may have replaced older ones. It never falls. */
+    int64_t due_wall_ms; /* When there is more to remove below `offset`, or INT64_MAX. */
+    uint64_t cut_count;  /* Of the edits so far that were not compactions. */
+};
+
+/* Puts `outputs`, which may be none, in the place of `inputs`, which are neighbours.
+ *
+ * A compaction also sets the mark, and may do only that. It drops records because of later ones
+ * outside its inputs, so it is refused if the log has been cut anywhere since it was planned. */
 struct edit {
     struct extents inputs, outputs;
+    bool is_compaction;
+    struct compaction_mark mark;
 };
 
 void edit_deinit(struct edit *edit);
@@ -41,6 +53,7 @@ static inline void version_cleanup(struct version **version) {
 
 uint64_t version_number(const struct version *version);
 uint64_t version_size_bytes(const struct version *version);
+struct compaction_mark version_compaction(const struct version *version);
 size_t version_extent_count(const struct version *version);
 const struct extent *version_extent(const struct version *version, size_t index);
 

@@ -312,6 +312,13 @@ bool partition_seal(struct partition *partition, struct task *durable, struct er
     return true;
 }
 
+void partition_roll(struct partition *partition, int64_t wall_ms) {
+    LOCK_SCOPE(&partition->log->mutex);
+    const struct log_state *state = &partition->log->state;
+    if (state->active.blob == NULL || state->origin.wall_ms >= wall_ms) return;
+    accept_locked(partition, &(struct change){.kind = CHANGE_ROLL}, NULL, NULL);
+}
+
 bool partition_edit(struct partition *partition, const struct edit *edit, struct task *durable,
                     struct error *err) {
     AUTO(writer) encoded = {0};

@@ -94,6 +94,9 @@ enum kafka_error partition_trim(struct partition *partition, int64_t offset, str
  * does partition_edit, with ERR_NOT_FOUND if the partition is dropped. */
 MUST_USE bool partition_seal(struct partition *partition, struct task *durable, struct error *err);
 
+/* Ends the active blob if its first batch came before `wall_ms`. The next append begins another. */
+void partition_roll(struct partition *partition, int64_t wall_ms);
+
 /* The outputs' blobs must be synced. ERR_CONFLICT if the inputs are no longer current. */
 MUST_USE bool partition_edit(struct partition *partition, const struct edit *edit,
                              struct task *durable, struct error *err);

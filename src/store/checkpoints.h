@@ -9,6 +9,7 @@
 struct store_facts {
     struct uuid cluster_id;
     uint32_t secret;
+    uint64_t key_seed;    /* Of the hash in key indexes. */
     uint32_t incarnation; /* Rises at each start. Ids made in a run begin with it. */
     int32_t epoch_floor;  /* No log's leader epoch is lower. */
     bool may_lose_acks;   /* A run with STORE_OS has begun, and has not stopped cleanly. */

@@ -56,6 +56,7 @@ static bool open_checkpoints(struct recovery *recovery, struct error *err) {
         .may_lose_acks = store->options.durability == STORE_OS,
     };
     first.secret = (uint32_t)random_u64(host.random);
+    first.key_seed = random_u64(host.random);
     recovery->is_new = true;
     return sqlite_checkpoints_open(host, path, &first, &store->checkpoints, err);
 }

@@ -26,6 +26,7 @@ static bool put_facts(struct database *database, const struct store_facts *facts
     size_t start_pos = envelope_begin(&FACTS_ENVELOPE, &out);
     writer_bytes(&out, bytes_at(facts->cluster_id.bytes, sizeof facts->cluster_id.bytes));
     writer_u32(&out, facts->secret);
+    writer_u64(&out, facts->key_seed);
     writer_u32(&out, facts->incarnation);
     writer_i32(&out, facts->epoch_floor);
     writer_u8(&out, facts->may_lose_acks);
@@ -43,6 +44,7 @@ static bool decode_facts(struct bytes bytes, struct store_facts *facts, struct e
     if (!envelope_open(&FACTS_ENVELOPE, bytes, &in, err)) return false;
     reader_copy(&in, facts->cluster_id.bytes, sizeof facts->cluster_id.bytes);
     facts->secret = reader_u32(&in);
+    facts->key_seed = reader_u64(&in);
     facts->incarnation = reader_u32(&in);
     facts->epoch_floor = reader_i32(&in);
     facts->may_lose_acks = reader_u8(&in) != 0;

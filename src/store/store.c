@@ -213,6 +213,10 @@ struct uuid store_cluster_id(const struct store *store) {
     return store->facts.cluster_id;
 }
 
+uint64_t store_key_seed(const struct store *store) {
+    return store->facts.key_seed;
+}
+
 size_t store_log_count(struct store *store) {
     LOCK_SCOPE(&store->mutex);
     return HASH_COUNT(store->logs);
@@ -244,6 +248,13 @@ struct blob_table *store_blobs(const struct store *store) {
 
 struct disk_space store_disk_space(struct store *store) {
     return (struct disk_space){store->space.free_bytes, store->space.total_bytes};
+}
+
+bool store_measure_room(struct store *store, int64_t *room_bytes, struct error *err) {
+    struct disk_space measured;
+    if (!disk_space(store->options.host.disk, store->options.dir, &measured, err)) return false;
+    *room_bytes = (int64_t)MIN(measured.free_bytes, INT64_MAX) - store->options.reserve_bytes / 8;
+    return true;
 }
 
 void store_write_metrics(struct store *store, struct writer *page) {

@@ -48,6 +48,9 @@ void store_close(struct store *store);
 /* Made when the directory was. */
 struct uuid store_cluster_id(const struct store *store);
 
+/* Secret, and as old as the directory. Keys are hashed under it. */
+uint64_t store_key_seed(const struct store *store);
+
 /* How many logs there are. Before store_start, how many were recovered. */
 size_t store_log_count(struct store *store);
 
@@ -73,5 +76,9 @@ void store_sync(struct store *store, struct task *synced);
 
 /* As measured within the last second or so. */
 struct disk_space store_disk_space(struct store *store);
+
+/* What background work may still take of the disk, measured now. It is more than producers may
+ * take, and leaves the reserve alone. Blocks. */
+MUST_USE bool store_measure_room(struct store *store, int64_t *room_bytes, struct error *err);
 
 void store_write_metrics(struct store *store, struct writer *page);
