@@ -178,6 +178,29 @@ static enum kafka_error decide_grow(const struct topic_rules *rules,
     return is_copied ? KAFKA_NONE : KAFKA_INVALID_CONFIG;
 }
 
+static bool are_same_entries(struct config_entries left, struct config_entries right) {
+    ARRAY_EACH(entry, &left) {
+        const char *value = config_entries_find(right, entry->name);
+        if (value == NULL || strcmp(value, entry->value) != 0) return false;
+    }
+    return left.count == right.count;
+}
+
+static enum kafka_error decide_config(const struct topic_rules *rules,
+                                      const struct topic_change *change, struct topic_step *out,
+                                      struct error *why) {
+    struct topic *before = out->before;
+    AUTO(topic) *after = topic_new(bytes_of(before->name), before->id);
+    after->partition_count = before->partition_count;
+    struct config_entries base =
+        change->kind == TOPIC_EDIT_CONFIG ? before->entries : (struct config_entries){0};
+    enum kafka_error code = configure(rules, after, base, change->edits, why);
+    if (code != KAFKA_NONE) return code;
+    out->after =
+        are_same_entries(before->entries, after->entries) ? topic_ref(before) : TAKE(after);
+    return KAFKA_NONE;
+}
+
 static enum kafka_error decide_existing(const struct topic_rules *rules,
                                         const struct topic_change *change, struct topic_step *out,
                                         struct error *why) {
@@ -202,11 +225,7 @@ static enum kafka_error decide_existing(const struct topic_rules *rules,
     }
     if (change->kind == TOPIC_DELETE) return KAFKA_NONE;
     if (change->kind == TOPIC_GROW) return decide_grow(rules, change, out, why);
-    out->after = topic_new(bytes_of(before->name), before->id);
-    out->after->partition_count = before->partition_count;
-    struct config_entries base =
-        change->kind == TOPIC_EDIT_CONFIG ? before->entries : (struct config_entries){0};
-    return configure(rules, out->after, base, change->edits, why);
+    return decide_config(rules, change, out, why);
 }
 
 enum kafka_error topic_rules_decide(const struct topic_rules *rules,

@@ -116,6 +116,24 @@ static void a_held_topic_stays_as_it_was(void **state) {
     require(!uuid_equal(third->id, first->id) && third->entries.count == 0);
 }
 
+/* MirrorMaker sets every topic's config again every few seconds. */
+static void setting_the_same_config_changes_nothing(void **state) {
+    AUTO(rig) rig;
+    rig_init(&rig, test_seed());
+    assert_int_equal(change(&rig, TOPIC_CREATE, "a", 1), KAFKA_NONE);
+    assert_int_equal(set_config(&rig, "a", "retention.ms", "7"), KAFKA_NONE);
+    AUTO(topic) *first = topics_find(rig.topics, bytes_of("a"));
+    assert_int_equal(set_config(&rig, "a", "retention.ms", "7"), KAFKA_NONE);
+    AUTO(topic) *same = topics_find(rig.topics, bytes_of("a"));
+    assert_ptr_equal(same, first);
+
+    assert_int_equal(set_config(&rig, "a", "retention.ms", "8"), KAFKA_NONE);
+    /* A value that equals the default still becomes the topic's own. */
+    assert_int_equal(set_config(&rig, "a", "cleanup.policy", "delete"), KAFKA_NONE);
+    AUTO(topic) *changed = topics_find(rig.topics, bytes_of("a"));
+    require(changed->config.retention_ms == 8 && changed->entries.count == 2);
+}
+
 static void each_change_sees_those_before_it(void **state) {
     AUTO(rig) rig;
     rig_init(&rig, test_seed());
@@ -265,6 +283,7 @@ static void answered_changes_survive_crashes(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_held_topic_stays_as_it_was),
+        cmocka_unit_test(setting_the_same_config_changes_nothing),
         cmocka_unit_test(each_change_sees_those_before_it),
         cmocka_unit_test(concurrent_creations_share_their_syncs),
         cmocka_unit_test(a_failed_commit_changes_nothing),
