@@ -16,6 +16,8 @@ static const struct feature features[] = {
     /* Kafka's tools expect this one. The level is that of Kafka 4.0. */
     {"metadata.version", 7, 25},
     {"transaction.version", 0, 2},
+    /* Tells operators and clients that the consumer protocol is on. */
+    {"group.version", 0, 1},
 };
 
 static void list_apis(struct api_versions_response *response, struct arena *arena) {
