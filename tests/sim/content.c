@@ -74,12 +74,23 @@ static void forget_unsynced(struct sim_content *content) {
     ARRAY_DEINIT(&content->unsynced_sizes);
 }
 
+static bool take_forgotten(struct sim_content *content, size_t index) {
+    for (size_t i = 0; i < content->forgotten_pages.count; i++) {
+        if (content->forgotten_pages.items[i] != index) continue;
+        ARRAY_REMOVE(&content->forgotten_pages, i, 1);
+        return true;
+    }
+    return false;
+}
+
 static void note_write(struct sim_content *content, size_t index, struct sim_page *page) {
+    take_forgotten(content, index);
     *ARRAY_PUSH(&content->unsynced_writes) = (struct sim_page_write){index, page_ref(page)};
 }
 
 void sim_content_deinit(struct sim_content *content) {
     forget_unsynced(content);
+    ARRAY_DEINIT(&content->forgotten_pages);
     release_pages(&content->cached);
     release_pages(&content->durable);
 }
@@ -88,6 +99,7 @@ struct sim_content sim_content_copy(const struct sim_content *content) {
     struct sim_content copy = {copy_pages(&content->cached), copy_pages(&content->durable)};
     ARRAY_EACH(write, &content->unsynced_writes) note_write(&copy, write->index, write->page);
     ARRAY_EACH(size, &content->unsynced_sizes) *ARRAY_PUSH(&copy.unsynced_sizes) = *size;
+    ARRAY_EACH(index, &content->forgotten_pages) *ARRAY_PUSH(&copy.forgotten_pages) = *index;
     return copy;
 }
 
@@ -108,7 +120,7 @@ void sim_content_write(struct sim_content *content, uint64_t pos, struct bytes b
         size_t index = (pos + done) / PAGE_BYTES;
         size_t skipped = (pos + done) % PAGE_BYTES;
         struct bytes piece = bytes_slice(bytes, done, MIN(bytes.size - done, PAGE_BYTES - skipped));
-        if (patch_page(&content->cached, index, skipped, piece)) {
+        if (patch_page(&content->cached, index, skipped, piece) || take_forgotten(content, index)) {
             note_write(content, index, page_at(&content->cached, index));
         }
         done += piece.size;
@@ -118,7 +130,8 @@ void sim_content_write(struct sim_content *content, uint64_t pos, struct bytes b
 
 void sim_content_resize(struct sim_content *content, uint64_t size) {
     for (size_t index = size / PAGE_BYTES; index < content->cached.count; index++) {
-        if (size < content->cached.size && clear_page_from(&content->cached, index, size)) {
+        if (size >= content->cached.size) break;
+        if (clear_page_from(&content->cached, index, size) || take_forgotten(content, index)) {
             note_write(content, index, page_at(&content->cached, index));
         }
     }
@@ -132,6 +145,29 @@ void sim_content_sync(struct sim_content *content) {
     }
     content->durable.size = content->cached.size;
     forget_unsynced(content);
+}
+
+void sim_content_fail_sync(struct sim_content *content, struct prng *prng) {
+    ARRAY_EACH(write, &content->unsynced_writes) {
+        take_forgotten(content, write->index);
+        if (prng_chance(prng, 50)) {
+            set_page(&content->durable, write->index, write->page);
+        } else {
+            *ARRAY_PUSH(&content->forgotten_pages) = write->index;
+        }
+        page_unref(write->page);
+    }
+    content->unsynced_writes.count = 0;
+}
+
+void sim_content_evict_forgotten(struct sim_content *content) {
+    ARRAY_EACH(index, &content->forgotten_pages) {
+        set_page(&content->cached, *index, page_at(&content->durable, *index));
+        if (*index >= content->cached.size / PAGE_BYTES) {
+            clear_page_from(&content->cached, *index, content->cached.size);
+        }
+    }
+    content->forgotten_pages.count = 0;
 }
 
 void sim_content_cut_power(struct sim_content *content, struct prng *prng, int kept_percent) {
@@ -152,6 +188,7 @@ void sim_content_cut_power(struct sim_content *content, struct prng *prng, int k
         clear_page_from(durable, index, durable->size);
     }
     forget_unsynced(content);
+    content->forgotten_pages.count = 0;
     release_pages(&content->cached);
     content->cached = copy_pages(durable);
 }

@@ -23,6 +23,7 @@ struct sim_content {
     struct sim_pages durable;
     ARRAY(struct sim_page_write) unsynced_writes;
     ARRAY(uint64_t) unsynced_sizes;
+    ARRAY(size_t) forgotten_pages; /* Cached, not on the disk, and no longer due to be written. */
 };
 
 void sim_content_deinit(struct sim_content *content);
@@ -32,6 +33,11 @@ size_t sim_content_read(const struct sim_content *content, uint64_t pos, void *o
 void sim_content_write(struct sim_content *content, uint64_t pos, struct bytes bytes);
 void sim_content_resize(struct sim_content *content, uint64_t size);
 void sim_content_sync(struct sim_content *content);
+
+/* What Linux does when it cannot write pages back: it marks them clean. They can still be read
+ * until they are evicted, but only a new write gets them to the disk. */
+void sim_content_fail_sync(struct sim_content *content, struct prng *prng);
+void sim_content_evict_forgotten(struct sim_content *content);
 
 /* Each unsynced change reaches the disk with a chance of `kept_percent`. */
 void sim_content_cut_power(struct sim_content *content, struct prng *prng, int kept_percent);

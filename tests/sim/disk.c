@@ -182,6 +182,7 @@ static bool read_file(struct file *base, uint64_t pos, void *out, size_t size, s
     AUTO(call) call = call_begin(file->disk, base->path);
     check_alignment(file, pos, out, size);
     if (call.fails) return error_errno(err, EIO, "read %s", base->path);
+    if ((file->flags & FILE_DIRECT) != 0) sim_content_evict_forgotten(&file->inode->content);
     *read_bytes = sim_content_read(&file->inode->content, pos, out, size);
     file->disk->read_bytes += *read_bytes;
     return true;
@@ -234,9 +235,12 @@ static void start_sync(struct file *base) {
 static bool sync_file(struct file *base, struct error *err) {
     struct sim_file *file = file_of(base);
     AUTO(call) call = call_begin(file->disk, base->path);
+    const struct sim_faults *faults = &file->disk->faults;
+    if (call.fails && faults->forgets_failed_syncs) {
+        sim_content_fail_sync(&file->inode->content, &file->disk->prng);
+    }
     if (call.fails) return error_errno(err, EIO, "sync %s", base->path);
     file->disk->sync_count++;
-    const struct sim_faults *faults = &file->disk->faults;
     bool is_spared = faults->spares_first_sync && file->inode->content.durable.size == 0;
     if (is_spared || !matches(base->path, faults->unsynced_path)) {
         sim_content_sync(&file->inode->content);

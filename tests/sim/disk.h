@@ -16,6 +16,7 @@ struct sim_faults {
     const char *unsynced_path; /* Syncs of files whose path contains this do nothing. */
     bool spares_first_sync;    /* But the first sync of each works, which hides it better. */
     const char *unsynced_dir;  /* The same for syncs of directories. */
+    bool forgets_failed_syncs; /* See sim_content_fail_sync. */
     int cache_miss_percent;    /* Of file_read_cached. sim_disk_init sets 30. */
 };
 

@@ -6,16 +6,22 @@
 
 #include <stdlib.h>
 
+enum { RUN_COUNT_MIN = 40 }; /* In so many runs, everything that is tallied happens. */
+
 static struct outcome run_cleanly(const struct plan *plan) {
     struct outcome outcome = simulation_run(plan);
-    if (outcome.violation[0] == 0) return outcome;
+    if (outcome.violation[0] == 0 || outcome.is_damage_reported) return outcome;
     test_fail("seed %" PRIu64 ", failing call %" PRIu64 ", crashing call %" PRIu64 ": %s",
               plan->seed, plan->failing_call, plan->crashing_call, outcome.violation);
 }
 
-static void any_mix_of_faults_breaks_no_promise(void **state) {
+static int count_runs(int short_form, int long_form) {
     const char *given = getenv("SIM_RUNS");
-    int run_count = given != NULL ? (int)strtol(given, NULL, 10) : test_size(40, 600);
+    return given != NULL ? (int)strtol(given, NULL, 10) : test_size(short_form, long_form);
+}
+
+static void any_mix_of_faults_breaks_no_promise(void **state) {
+    int run_count = count_runs(RUN_COUNT_MIN, 600);
     struct tallies sum = {0};
     for (int i = 0; i < run_count; i++) {
         struct plan plan = plan_from_seed(test_seed() + (uint64_t)i);
@@ -25,7 +31,7 @@ static void any_mix_of_faults_breaks_no_promise(void **state) {
     }
 #define REPORT_TALLY(name)                                                                         \
     print_message("%24s %" PRIu64 "\n", #name, sum.name);                                          \
-    require(sum.name > 0 || given != NULL);
+    require(sum.name > 0 || run_count < RUN_COUNT_MIN);
     TALLIES(REPORT_TALLY)
 }
 
@@ -42,8 +48,8 @@ static void the_same_seed_gives_the_same_run(void **state) {
 
 /* The short form takes a sample that differs with the seed. */
 static void sweep(struct plan *plan, uint64_t *call) {
-    *plan = (struct plan){.seed = test_seed(), .episode_count = 4, .episode_ms_max = 60};
-    plan->faults = FAULT_RESTART;
+    *plan = (struct plan){.seed = test_seed(), .episode_count = 2, .episode_ms_max = 100};
+    plan->faults = FAULT_RESTART | FAULT_POWER_CUT;
     uint64_t call_count = run_cleanly(plan).call_count;
     uint64_t stride = call_count / (uint64_t)test_size(25, INT32_MAX) + 1;
     for (*call = 1 + plan->seed % stride; *call <= call_count; *call += stride) run_cleanly(plan);
@@ -57,6 +63,18 @@ static void any_one_disk_call_may_fail(void **state) {
 static void the_power_may_be_cut_at_any_disk_call(void **state) {
     struct plan plan;
     sweep(&plan, &plan.crashing_call);
+}
+
+static void a_damaged_byte_is_reported_or_does_no_harm(void **state) {
+    int report_count = 0;
+    for (int i = 0; i < count_runs(10, 300) || (report_count == 0 && i < 100); i++) {
+        struct plan plan = {.seed = test_seed() + (uint64_t)i, .faults = FAULT_RESTART};
+        plan.episode_count = 2;
+        plan.episode_ms_max = 200;
+        plan.damages_a_byte = true;
+        report_count += run_cleanly(&plan).is_damage_reported;
+    }
+    require(report_count > 0);
 }
 
 static void require_violation(const char *unsynced_path, const char *unsynced_dir) {
@@ -105,6 +123,7 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(the_same_seed_gives_the_same_run),
         cmocka_unit_test(any_one_disk_call_may_fail),
         cmocka_unit_test(the_power_may_be_cut_at_any_disk_call),
+        cmocka_unit_test(a_damaged_byte_is_reported_or_does_no_harm),
         cmocka_unit_test(a_removed_sync_of_the_journal_is_found),
         cmocka_unit_test(a_removed_sync_of_blobs_is_found),
         cmocka_unit_test(a_removed_sync_of_the_checkpoint_is_found),

@@ -1,11 +1,17 @@
 #include "sim/workload/commits.h"
-#include "sim/workload/topics.h"
 
-enum { PATIENCE_MS = 60000, CLOCK_JUMP_MS_MAX = 10 * 60 * 1000 };
+enum {
+    PATIENCE_MS = 60000,
+    STOP_WAIT_MS = 10000,
+    CLOCK_JUMP_MS_MAX = 10 * 60 * 1000,
+    OPEN_BLOB_COUNT_MAX = 8,
+    OPEN_FILE_COUNT_MAX = OPEN_BLOB_COUNT_MAX + 16, /* With the workers' and the databases'. */
+};
 
 static const struct feature *const features[] = {
-    &topics_feature,  &producers_feature,      &consumers_feature,    &removals_feature,
-    &commits_feature, &classic_groups_feature, &transactions_feature, &consumer_groups_feature,
+    &topics_feature,       &producers_feature,       &consumers_feature,
+    &removals_feature,     &commits_feature,         &classic_groups_feature,
+    &transactions_feature, &consumer_groups_feature, &full_disk_feature,
 };
 
 /* The broker's life, and the faults that strike it. This runs outside the executor. */
@@ -49,17 +55,31 @@ static void audit_each_start(struct actor *auditor) {
     }
 }
 
+/* A journal that finds no space holds a stop up, and then the operator kills the process. */
+static void kill_slow_broker(struct world *world) {
+    EXPECT(world, world->sim->disk.faults.capacity_bytes != 0, "the broker does not stop");
+    sim_host_crash(world->sim);
+}
+
+#define AWAIT_STOP(world, condition)                                                               \
+    do {                                                                                           \
+        if (!SIM_RUN_WITHIN((world)->sim, STOP_WAIT_MS, condition)) kill_slow_broker(world);       \
+        SIM_RUN_UNTIL((world)->sim, condition);                                                    \
+    } while (0)
+
 static void stop_broker(struct world *world) {
     world_trace(world, world->sim->has_crashed ? "the broker has crashed" : "the broker stops");
     world->access = ACCESS_NONE;
     connections_hurry(world);
     sim_host_run_for(world->sim, prng_between(&world->prng, 0, 2));
     connections_close_all(world);
-    SIM_RUN_UNTIL(world->sim, world->connections.count == 0 && world->borrow_count == 0);
+    AWAIT_STOP(world, world->connections.count == 0 && world->borrow_count == 0);
     struct sim_signal stopped;
     broker_stop(world->broker, sim_signal_task(&stopped, 0));
-    SIM_RUN_UNTIL(world->sim, stopped.has_run);
+    AWAIT_STOP(world, stopped.has_run);
     broker_free(TAKE(world->broker));
+    int open_count = world->sim->disk.open_count_peak;
+    EXPECT(world, open_count <= OPEN_FILE_COUNT_MAX, "%d files were open at once", open_count);
 }
 
 static void reboot(struct director *director, enum sim_reboot kind) {
@@ -85,15 +105,20 @@ static void reboot(struct director *director, enum sim_reboot kind) {
 }
 
 static enum sim_reboot choose_reboot(struct world *world) {
-    if (world->plan.crashing_call != 0) return SIM_POWER_CUT;
     int percent = (world->plan.faults & FAULT_PROCESS_KILL) != 0 ? 50 : 100;
     return strikes(world, FAULT_POWER_CUT, percent) ? SIM_POWER_CUT : SIM_PROCESS_KILL;
 }
 
-static void crash_soon(struct world *world, int64_t call_count_max) {
+/* The disk knows only the next crash, and the plan's own may come first. */
+static void set_next_crash(struct world *world, uint64_t call) {
     struct sim_disk *disk = &world->sim->disk;
-    disk->faults.crashing_call =
-        disk->call_count + (uint64_t)prng_between(&world->prng, 1, call_count_max);
+    uint64_t planned = world->phase == PHASE_FAULTS ? world->plan.crashing_call : 0;
+    disk->faults.crashing_call = planned > disk->call_count && planned < call ? planned : call;
+}
+
+static void crash_soon(struct world *world, int64_t call_count_max) {
+    uint64_t call_count = (uint64_t)prng_between(&world->prng, 1, call_count_max);
+    set_next_crash(world, world->sim->disk.call_count + call_count);
 }
 
 static bool try_start(struct director *director) {
@@ -103,7 +128,7 @@ static bool try_start(struct director *director) {
     world->broker = broker_new(&(struct broker_options){
         .host = sim->host,
         .settings = &world->settings,
-        .open_files_max = (size_t)prng_between(&world->prng, 2, 16),
+        .open_files_max = (size_t)prng_between(&world->prng, 2, OPEN_BLOB_COUNT_MAX),
     });
     struct sim_signal started;
     broker_start(world->broker, sim_signal_task(&started, 0));
@@ -115,7 +140,7 @@ static bool try_start(struct director *director) {
     world_trace(world, "the start failed: %s", err.text);
     bool is_excused = sim->disk.failure_count > director->failure_count ||
                       (sim->disk.faults.capacity_bytes != 0 && err.code == ERR_NO_SPACE);
-    EXPECT(world, is_excused, "the broker does not start: %s", err.text);
+    if (!is_excused) world_note_report(world, "the broker does not start: %s", err.text);
     sim->disk.faults.capacity_bytes = 0;
     sim->disk.faults.failures_per_million /= 2;
     sim_host_crash(sim);
@@ -126,6 +151,8 @@ static bool try_start(struct director *director) {
 static void start_broker(struct director *director) {
     struct world *world = &director->world;
     for (;;) {
+        set_next_crash(world, UINT64_MAX);
+        if (prng_chance(&world->prng, 20)) world_vary_settings(world);
         if (strikes(world, FAULT_POWER_CUT | FAULT_PROCESS_KILL, 30)) crash_soon(world, 150);
         if (try_start(director)) break;
         if (world_has_failed(world)) return;
@@ -186,6 +213,8 @@ static void run_episode(struct director *director) {
         world_now_ms(world) + prng_between(&world->prng, 1, world->plan.episode_ms_max);
     while (world_now_ms(world) < end_ms && !is_interrupted(world)) {
         disturb(director);
+        AUTO(writer) page = {0};
+        if (prng_chance(&world->prng, 10)) broker_write_metrics(world->broker, &page);
         int64_t duration_ms = prng_between(&world->prng, 1, 50);
         (void)SIM_RUN_WITHIN(sim, duration_ms, is_interrupted(world));
     }
@@ -226,6 +255,27 @@ static void run_phase(struct director *director, enum phase phase) {
     }
 }
 
+/* Most of most files is zeros, so it looks for a byte that is not. */
+static void damage_a_byte(struct world *world) {
+    static const char *const kinds[] = {"/", ".data", ".index", ".db", "/journal/"};
+    struct sim_disk *disk = &world->sim->disk;
+    while (!world->is_damaged) {
+        const char *kind = kinds[prng_index(&world->prng, COUNT_OF(kinds))];
+        size_t index = prng_index(&world->prng, sim_disk_file_count(disk, kind) + 1);
+        const char *path = sim_disk_path(disk, kind, index);
+        if (path == NULL) continue;
+        const struct sim_content *content = &sim_volume_find(disk->volume, path)->content;
+        for (int i = 0; i < 100 && !world->is_damaged; i++) {
+            uint64_t pos = prng_index(&world->prng, content->cached.size + 1);
+            uint8_t byte = 0;
+            if (sim_content_read(content, pos, &byte, 1) == 0 || byte == 0) continue;
+            world_trace(world, "the disk damages %s at pos %" PRIu64, path, pos);
+            sim_disk_flip_byte(disk, path, pos);
+            world->is_damaged = true;
+        }
+    }
+}
+
 static void finish(struct director *director) {
     struct world *world = &director->world;
     struct sim_host *sim = world->sim;
@@ -236,12 +286,19 @@ static void finish(struct director *director) {
     run_phase(director, PHASE_ENDING);
     world->is_audit_due = true;
     run_phase(director, PHASE_FINAL);
-    sim_host_crash(sim);
-    restart(director, SIM_POWER_CUT);
-    run_phase(director, PHASE_FINAL);
     if (world_has_failed(world)) return;
-    actor_start(world, "sweeper", topics_delete_all, NULL);
+    /* A clean stop marks the end of the journal, where damage would pass for a torn write. */
+    if (!world->plan.damages_a_byte) sim_host_crash(sim);
+    reboot(director, SIM_POWER_CUT);
+    if (world->plan.damages_a_byte) damage_a_byte(world);
+    start_broker(director);
     run_phase(director, PHASE_FINAL);
+    for (size_t i = COUNT_OF(features);
+         i-- > 0 && !world_has_failed(world) && !world->is_damaged;) {
+        if (features[i]->conclude == NULL) continue;
+        actor_start(world, "last-client", features[i]->conclude, NULL);
+        run_phase(director, PHASE_FINAL);
+    }
 }
 
 struct outcome simulation_run(const struct plan *plan) {
@@ -251,7 +308,9 @@ struct outcome simulation_run(const struct plan *plan) {
     director.wall_offset_ms = world->sim->executor.wall_offset_ms;
     world->ledger = ledger_new(world);
     actor_start(world, "auditor", audit_each_start, NULL)->is_auditor = true;
-    for (size_t i = 0; i < COUNT_OF(features); i++) features[i]->start(world);
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        if (features[i]->start != NULL) features[i]->start(world);
+    }
 
     start_broker(&director);
     for (int i = 0; i < plan->episode_count && !world_has_failed(world); i++)

@@ -28,6 +28,7 @@ struct plan {
     uint64_t crashing_call;    /* If not 0, the power is cut at this disk call. */
     const char *unsynced_path; /* As in struct sim_faults. These two break the disk's promise. */
     const char *unsynced_dir;
+    bool damages_a_byte; /* Before the last start. */
 };
 
 /* What happened, so that a test can tell that a run was not empty. */
@@ -36,7 +37,7 @@ struct plan {
         each(refused_batches) each(repeated_batches) each(records_read) each(session_fetches)      \
             each(topics_deleted) each(trims) each(expiries) each(cuts) each(commits)               \
                 each(generations) each(committed_transactions) each(aborted_records)               \
-                    each(partitions_granted)
+                    each(partitions_granted) each(full_disks)
 
 struct tallies {
 #define TALLY_FIELD(name) uint64_t name;
@@ -44,9 +45,10 @@ struct tallies {
 };
 
 struct outcome {
-    char violation[1024]; /* The first broken promise, or empty. */
-    uint32_t trace;       /* A hash of every reply and its time. */
-    uint64_t call_count;  /* Of the disk, until the faults stopped. */
+    char violation[1024];    /* The first broken promise, or empty. */
+    bool is_damage_reported; /* Then the violation is only the broker's report. */
+    uint32_t trace;          /* A hash of every reply and its time. */
+    uint64_t call_count;     /* Of the disk, until the faults stopped. */
     struct tallies tallies;
 };
 

@@ -127,13 +127,13 @@ static struct create_topics_request_config config(struct actor *actor, const cha
     return (struct create_topics_request_config){bytes_of(key), bytes_of(text)};
 }
 
-static void create(struct actor *actor) {
+static struct known_topic *create(struct actor *actor, int retention_percent) {
     struct ledger *ledger = actor->world->ledger;
     struct known_topic *topic = ledger_add_topic(ledger, choose_name(actor));
     topic->partition_count = topic->partition_count_max = (int32_t)actor_between(actor, 1, 3);
-    if (ledger->topics.count > 1 && actor_chance(actor, 30)) {
+    if (actor_chance(actor, retention_percent)) {
         topic->retention_ms = actor_between(actor, 50, 500);
-    } else if (ledger->topics.count > 1 && actor_chance(actor, 30)) {
+    } else if (actor_chance(actor, retention_percent)) {
         topic->retention_bytes = actor_between(actor, 0, 50 * KIB);
     }
     struct create_topics_request_config configs[] = {
@@ -160,9 +160,16 @@ static void create(struct actor *actor) {
             ledger_set_life(ledger, topic, TOPIC_IS_LIVE);
         }
     } while (topic->life == TOPIC_MAY_EXIST && actor_retry(actor));
+    return topic;
 }
 
-static void delete_topic(struct actor *actor, struct known_topic *topic) {
+struct known_topic *topics_create_plain(struct actor *actor) {
+    struct known_topic *topic = create(actor, 0);
+    while (!survey(actor) && actor_retry(actor)) continue;
+    return topic;
+}
+
+void topics_delete(struct actor *actor, struct known_topic *topic) {
     struct ledger *ledger = actor->world->ledger;
     struct delete_topics_request_topic item = {.topic_id = topic->id};
     struct delete_topics_request request = {{&item, 1}, {&topic->name, 1}, 60000};
@@ -221,9 +228,9 @@ static void administer(struct actor *actor) {
         ARRAY_EACH(topic, &ledger->topics) live_count += (*topic)->life == TOPIC_IS_LIVE;
         struct known_partition *picked = ledger_pick_partition(ledger, &actor->prng);
         if (picked == NULL || (live_count < LIVE_TOPIC_COUNT_MAX && actor_chance(actor, 40))) {
-            create(actor);
+            create(actor, ledger->topics.count == 0 ? 0 : 30);
         } else if (picked->topic != ledger_lasting_topic(ledger) && actor_chance(actor, 25)) {
-            delete_topic(actor, picked->topic);
+            topics_delete(actor, picked->topic);
             actor->world->outcome.tallies.topics_deleted++;
         } else if (actor_chance(actor, 30)) {
             grow(actor, picked->topic);
@@ -247,10 +254,11 @@ static const char *find_file_with_records(struct sim_disk *disk) {
     }
 }
 
-void topics_delete_all(struct actor *actor) {
+/* Once all topics are deleted, no file may still hold their records. */
+static void conclude(struct actor *actor) {
     struct world *world = actor->world;
     ARRAY_EACH(topic, &world->ledger->topics) {
-        if ((*topic)->life == TOPIC_IS_LIVE && actor_connect(actor)) delete_topic(actor, *topic);
+        if ((*topic)->life == TOPIC_IS_LIVE && actor_connect(actor)) topics_delete(actor, *topic);
     }
     int64_t end_ms = world_now_ms(world) + FILE_WAIT_MS;
     for (const char *path = ""; path != NULL && !world_has_failed(world);) {
@@ -264,4 +272,4 @@ static void start(struct world *world) {
     actor_start(world, "admin", administer, NULL);
 }
 
-const struct feature topics_feature = {start, audit};
+const struct feature topics_feature = {start, audit, conclude};

@@ -4,5 +4,6 @@
 
 #include "sim/workload/ledger.h"
 
-/* An actor for the very end. Once all topics are deleted, no file may still hold their records. */
-void topics_delete_all(struct actor *actor);
+/* Both try until it is done. The new topic has no limit on its retention. */
+struct known_topic *topics_create_plain(struct actor *actor);
+void topics_delete(struct actor *actor, struct known_topic *topic);

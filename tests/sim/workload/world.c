@@ -12,6 +12,16 @@ void world_fail(struct world *world, const char *format, ...) {
     world_trace(world, "VIOLATION: %s", world->outcome.violation);
 }
 
+void world_note_report(struct world *world, const char *format, ...) {
+    char text[sizeof world->outcome.violation];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (!world_has_failed(world)) world->outcome.is_damage_reported = world->is_damaged;
+    world_fail(world, "%s", text);
+}
+
 void world_trace(const struct world *world, const char *format, ...) {
     if (!world->is_traced) return;
     char line[1024];
@@ -27,6 +37,18 @@ static int64_t choose_scale(struct prng *prng, int64_t least, int doublings) {
     return least << prng_between(prng, 0, doublings);
 }
 
+void world_vary_settings(struct world *world) {
+    struct broker_settings *settings = &world->settings;
+    struct prng *prng = &world->prng;
+    bool may_skip_syncs = world->plan.durability == DURABILITY_OS;
+    settings->durability =
+        may_skip_syncs && prng_chance(prng, 80) ? DURABILITY_OS : DURABILITY_FSYNC;
+    settings->memory_bytes = choose_scale(prng, 128 * KIB, 6);
+    settings->journal_bytes = choose_scale(prng, 128 * KIB, 4);
+    settings->checkpoint_interval_ms = choose_scale(prng, 40, 7);
+    settings->disk_reserve_bytes = choose_scale(prng, MIB, 1);
+}
+
 /* Fields are set directly, since many of these values are below what an operator may choose. */
 static void choose_settings(struct world *world) {
     struct broker_settings *settings = &world->settings;
@@ -34,13 +56,9 @@ static void choose_settings(struct world *world) {
     broker_settings_init(settings);
     assert_ok(broker_settings_finish(settings, &err));
     settings->data_dir = SIM_DATA_DIR;
-    settings->durability = world->plan.durability;
-    settings->memory_bytes = choose_scale(prng, 128 * KIB, 6);
-    settings->journal_bytes = choose_scale(prng, 128 * KIB, 4);
-    settings->checkpoint_interval_ms = choose_scale(prng, 40, 7);
-    settings->disk_reserve_bytes = choose_scale(prng, MIB, 2);
+    world_vary_settings(world);
     settings->retention_check_interval_ms = choose_scale(prng, 30, 3);
-    settings->topic_defaults.segment_bytes = (int32_t)choose_scale(prng, 64 * KIB, 3);
+    settings->topic_defaults.segment_bytes = (int32_t)choose_scale(prng, 256 * KIB, 2);
     settings->fetch_session_count_max = (int32_t)choose_scale(prng, 1, 4);
     settings->can_auto_create_topics = false;
     settings->group_initial_rebalance_delay_ms = (int32_t)prng_between(prng, 0, 2) * 20;
@@ -66,6 +84,7 @@ void world_init(struct world *world, const struct plan *plan) {
         .crashing_call = plan->crashing_call,
         .unsynced_path = plan->unsynced_path,
         .spares_first_sync = true,
+        .forgets_failed_syncs = true,
         .unsynced_dir = plan->unsynced_dir,
         .cache_miss_percent = (int)prng_between(&world->prng, 0, 4) * 25,
     };

@@ -42,6 +42,7 @@ struct world {
     enum phase phase;
     bool is_audit_due;
     bool has_had_disk_faults;
+    bool is_damaged; /* A stored byte was changed on purpose. */
     bool has_clock_jumped;
     int64_t wall_ms_max; /* Before the latest jump. */
 
@@ -60,10 +61,13 @@ struct feature {
     void (*start)(struct world *world); /* Starts its actors. */
     /* Checks what the broker holds, after each start. False to be asked again. */
     bool (*audit)(struct actor *auditor);
+    /* An actor that runs alone at the very end. These go in the reverse order of the list. */
+    void (*conclude)(struct actor *actor);
 };
 
 extern const struct feature topics_feature, producers_feature, consumers_feature, removals_feature,
-    commits_feature, classic_groups_feature, transactions_feature, consumer_groups_feature;
+    commits_feature, classic_groups_feature, transactions_feature, consumer_groups_feature,
+    full_disk_feature;
 
 static inline uint64_t world_tick(struct world *world) {
     return ++world->tick;
@@ -81,9 +85,15 @@ static inline bool world_has_failed(const struct world *world) {
 PRINTF_LIKE(2) void world_fail(struct world *world, const char *format, ...);
 #define EXPECT(world, condition, ...) ((condition) ? (void)0 : world_fail(world, __VA_ARGS__))
 
+/* For a failure that the broker reports itself. It is a violation unless the world is damaged. */
+PRINTF_LIKE(2) void world_note_report(struct world *world, const char *format, ...);
+
 PRINTF_LIKE(2) void world_trace(const struct world *world, const char *format, ...);
 
 /* Sets up all but the broker, the ledger and the actors. Sizes and intervals are tiny, so that a
  * short run has checkpoints, new blobs and waits for memory. */
 void world_init(struct world *world, const struct plan *plan);
 void world_deinit(struct world *world);
+
+/* Changes what an operator might between two starts. */
+void world_vary_settings(struct world *world);

@@ -3,7 +3,12 @@
 #include "base/crc32c.h"
 #include "wire/batch_builder.h"
 
-enum { VALUE_BYTES_MAX = 40 * 1024, ZSTD_VERSION_MIN = 7 };
+enum {
+    SMALL_BATCH_BYTES = 600,
+    LARGE_BATCH_BYTES = 40 * 1024,
+    HUGE_BATCH_BYTES = 240 * 1024, /* More than the smallest journal, and the smallest memory. */
+    ZSTD_VERSION_MIN = 7,
+};
 
 void sender_reset(struct sender *sender, int64_t producer_id, int16_t epoch) {
     sender->producer_id = producer_id;
@@ -43,7 +48,9 @@ static void fill_batch(struct actor *actor, const struct sender *sender, struct 
         header.base_sequence = stream->next_sequence;
     }
     if (sender->txn != NULL) header.attributes |= BATCH_TRANSACTIONAL;
-    bool is_large = actor_chance(actor, 4);
+    int64_t size_bytes_max = SMALL_BATCH_BYTES;
+    if (actor_chance(actor, 4)) size_bytes_max = LARGE_BATCH_BYTES;
+    if (sender->is_bulky || actor_between(actor, 0, 500) == 0) size_bytes_max = HUGE_BATCH_BYTES;
     int64_t count_max = actor_chance(actor, 70) ? 3 : BATCH_RECORD_COUNT_MAX;
     out->partition = stream->partition;
     out->record_count = (size_t)actor_between(actor, 1, count_max);
@@ -55,7 +62,7 @@ static void fill_batch(struct actor *actor, const struct sender *sender, struct 
         record->previous = stream->last;
         record->txn = sender->txn;
         stream->last = out->records[i] = record;
-        int64_t size_max = is_large ? VALUE_BYTES_MAX / (int64_t)out->record_count : 200;
+        int64_t size_max = size_bytes_max / (int64_t)out->record_count;
         add_record(actor, record, (size_t)actor_between(actor, 8, size_max), &builder);
     }
     batch_builder_finish(&builder);

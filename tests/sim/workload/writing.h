@@ -20,6 +20,7 @@ struct sender {
     const char *transactional_id;
     struct known_txn *txn;
     int version_min, version_max; /* Of Produce. */
+    bool is_bulky;
     struct stream streams[STREAM_COUNT_MAX];
     size_t stream_count;
 };
