@@ -4,7 +4,7 @@
 #include "sim/workload/topics.h"
 #include "sim/workload/writing.h"
 
-enum { REFUSAL_COUNT = 20, COMMIT_COUNT = 40 };
+enum { REFUSAL_COUNT = 20, COMMIT_COUNT = 40, MEASURING_MS = 1100 };
 
 static bool is_refused(struct actor *actor, struct sender *sender) {
     arena_deinit(&actor->arena);
@@ -35,12 +35,16 @@ static void conclude(struct actor *actor) {
     disk->faults.capacity_bytes = sim_volume_used_bytes(disk->volume) + (uint64_t)room_bytes;
     world->has_had_disk_faults = true;
     world_trace(world, "the disk's limit is %" PRIu64, disk->faults.capacity_bytes);
+    actor_sleep(actor, MEASURING_MS);
 
     struct sender sender = {.version_min = 3, .version_max = INT16_MAX, .is_bulky = true};
     for (int count = 0; count < REFUSAL_COUNT && actor_retry(actor);) {
         count += is_refused(actor, &sender);
     }
-    bool has_greedy_neighbour = actor_chance(actor, 50);
+    /* The reserve protects against another program only for as long as it is not spent. */
+    actor_sleep(actor, MEASURING_MS);
+    bool has_greedy_neighbour =
+        sim_disk_file_bytes(disk, "/reserve") > 0 && actor_chance(actor, 70);
     if (has_greedy_neighbour) disk->faults.capacity_bytes = sim_volume_used_bytes(disk->volume);
     struct committer committer = {bytes_of(actor->name), -1};
     for (int i = 0; i < COMMIT_COUNT && actor_retry(actor); i++) {

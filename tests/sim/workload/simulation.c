@@ -93,7 +93,9 @@ static void reboot(struct director *director, enum sim_reboot kind) {
                "the broker halted though no call had failed: %s", sim->halt_cause.text);
     }
     bool was_clean = !sim->has_crashed && sim->disk.failure_count == director->failure_count;
-    if (kind == SIM_POWER_CUT && world->plan.durability == DURABILITY_OS && !was_clean) {
+    bool has_failed_sync = strstr(sim->halt_cause.text, "sync " SIM_DATA_DIR "/journal/") != NULL;
+    bool drops_unsynced = has_failed_sync || (kind == SIM_POWER_CUT && !was_clean);
+    if (drops_unsynced && world->plan.durability == DURABILITY_OS) {
         world->loss_count++;
         ledger_note_loss(world->ledger);
         commits_note_loss(world);

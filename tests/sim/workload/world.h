@@ -50,7 +50,7 @@ struct world {
      * reply is only held to what was known when its request was sent. */
     uint64_t tick;
     uint64_t durable_at; /* What was known before this survives even a loss. */
-    int loss_count;      /* Of power cuts that may lose acknowledged appends, by durability=os. */
+    int loss_count;      /* Of crashes that may lose acknowledged appends, by durability=os. */
 
     struct ledger *ledger;
     struct commits *commits;
