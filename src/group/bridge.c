@@ -37,6 +37,17 @@ static struct partition_set owned_of(struct step *step,
     return owned;
 }
 
+static struct partition_set assigned_of(struct step *step,
+                                        const struct consumer_protocol_assignment *assignment) {
+    struct partition_set assigned = {0};
+    ARRAY_EACH(topic, &assignment->assigned_partitions) {
+        add_by_name(step, &assigned, topic->topic, topic->partitions.items,
+                    topic->partitions.count);
+    }
+    partition_set_sort(&assigned);
+    return assigned;
+}
+
 /* In the version of the member's own subscription, which it is sure to read. */
 static struct bytes encode_assignment(struct step *step, const struct member *member,
                                       struct arena *arena) {
@@ -81,6 +92,22 @@ static const char *read_member(struct step *step, const struct member *member,
     return out->assignment.user_data.size > 0 ? "its assignor sends data of its own" : NULL;
 }
 
+bool bridge_is_revoking(struct step *step, const struct group *group, const struct member *member) {
+    if (!bytes_equal(group->classic.protocol_type, CONSUMER_PROTOCOL_TYPE)) return false;
+    struct convert read = {0};
+    if (!decode_embedded(&consumer_protocol_subscription_type,
+                         member_metadata(member, group->classic.protocol), &step->scratch,
+                         &read.subscription) ||
+        (member->assignment.size > 0 &&
+         !decode_embedded(&consumer_protocol_assignment_type, member->assignment, &step->scratch,
+                          &read.assignment))) {
+        return false;
+    }
+    AUTO(partition_set) owned = owned_of(step, &read.subscription);
+    AUTO(partition_set) assigned = assigned_of(step, &read.assignment);
+    return partition_set_overlap(&owned, &assigned) < owned.count;
+}
+
 /* Gives the member those of `claimed` that no member has been given yet. Takes `claimed`. */
 static struct partition_set claim(struct partition_set *taken, struct partition_set claimed) {
     struct partition_set granted = partition_set_minus(&claimed, taken);
@@ -100,13 +127,7 @@ static void convert_members(struct step *step, struct group *group, const struct
         subscription_set_names(member, convert->subscription.topics.items,
                                convert->subscription.topics.count);
         field_set(&member->rack_id, convert->subscription.rack_id);
-        struct partition_set assigned = {0};
-        ARRAY_EACH(topic, &convert->assignment.assigned_partitions) {
-            add_by_name(step, &assigned, topic->topic, topic->partitions.items,
-                        topic->partitions.count);
-        }
-        partition_set_sort(&assigned);
-        member->assigned = claim(&taken, assigned);
+        member->assigned = claim(&taken, assigned_of(step, &convert->assignment));
         member->target = partition_set_copy(&member->assigned);
         bytes_free(&member->assignment); /* Only now, as `convert` borrows from it. */
         convert++;

@@ -4,6 +4,9 @@
 
 #include "group/group.h"
 
+/* Whether a consumer in a classic group joined owning partitions that it was then not assigned. */
+bool bridge_is_revoking(struct step *step, const struct group *group, const struct member *member);
+
 /* Turns a classic group that has members into a consumer group, or refuses and changes nothing.
  * The caller must then raise the group's epoch, which stores it and brings a whole target. */
 enum kafka_error bridge_upgrade(struct step *step, struct group *group, struct group_call *call);

@@ -106,10 +106,13 @@ static enum kafka_error join_as_successor(struct step *step, struct group *group
                                           struct member *member, struct group_call *call) {
     struct classic_group *classic = &group->classic;
     struct bytes old_id = arena_copy(call->arena, member->id);
+    /* A cooperative leader has given those partitions to nobody, and only a rebalance will. */
+    bool was_revoking = bridge_is_revoking(step, group, member);
     classic_release(step, group, member, KAFKA_FENCED_INSTANCE_ID);
     member_rename(group, member, classic_new_member_id(step, call));
     classic_update_member(member, call);
-    if (classic->state != CLASSIC_STABLE || !bytes_equal(classic_vote(group), classic->protocol)) {
+    if (classic->state != CLASSIC_STABLE || was_revoking ||
+        !bytes_equal(classic_vote(group), classic->protocol)) {
         return join_rebalance(step, group, member, call, "a static member came back");
     }
     member_touch(step, group, member);

@@ -104,15 +104,31 @@ static enum kafka_error find_place(struct step *step, const struct group *group,
     return KAFKA_NONE;
 }
 
+/* The member's size after this heartbeat, in which a null field keeps what it has. */
+static size_t bytes_after(const struct member *member, const struct group_call *call) {
+    static const struct member fresh;
+    const struct consumer_group_heartbeat_request *request = call->request;
+    const struct member *old = member != NULL ? member : &fresh;
+    struct bytes regex = request->subscribed_topic_regex;
+    size_t size = request->member_id.size + call->client_id.size +
+                  MAX(request->instance_id.size, old->instance_id.size) +
+                  (bytes_is_null(request->rack_id) ? old->rack_id : request->rack_id).size +
+                  (bytes_is_null(regex) ? old->regex : regex).size;
+    ARRAY_EACH(name, &request->subscribed_topic_names) size += sizeof *name + name->size;
+    if (request->subscribed_topic_names.is_null) {
+        ARRAY_EACH(name, &old->topic_names) size += sizeof *name + name->size;
+    }
+    return size;
+}
+
 static enum kafka_error check_subscription(struct step *step, const struct group *group,
                                            const struct member *member, struct group_call *call) {
     const struct consumer_group_heartbeat_request *request = call->request;
-    if (!names_subscription(request)) return KAFKA_NONE;
+    bool can_grow = member == NULL || names_subscription(request) || request->rack_id.size > 0 ||
+                    call->client_id.size > member->client_id.size;
+    if (!can_grow) return KAFKA_NONE;
     struct bytes regex = request->subscribed_topic_regex;
-    size_t size = request->member_id.size + request->instance_id.size + call->client_id.size +
-                  request->rack_id.size + regex.size;
-    ARRAY_EACH(name, &request->subscribed_topic_names) size += sizeof *name + name->size;
-    enum kafka_error error = group_check_room(group, member, size);
+    enum kafka_error error = group_check_room(group, member, bytes_after(member, call));
     if (error != KAFKA_NONE) {
         return call_refuse(call, error,
                            "Subscriptions may take %d bytes for a member and %d for a group.",

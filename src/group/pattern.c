@@ -30,7 +30,7 @@ static bool is_foreign_group(struct bytes text, size_t pos) {
     if (!has_at(text, pos, "(?") || has_at(text, pos, "(?P<")) return false;
     if (has_at(text, pos, "(?<")) return has_at(text, pos, "(?<=") || has_at(text, pos, "(?<!");
     for (pos += 2; pos < text.size && text.data[pos] != ':' && text.data[pos] != ')'; pos++) {
-        if (memchr("imsU-", text.data[pos], 5) == NULL) return true;
+        if (strchr("imsU-", text.data[pos]) == NULL) return true;
     }
     return false;
 }

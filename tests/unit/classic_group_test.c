@@ -164,6 +164,16 @@ static void a_static_leader_comes_back_without_a_rebalance(void **state) {
     assert_string_equal(rig_state(rig), "Empty");
 }
 
+/* A cooperative leader holds back what a member must give up, and counts on it to join again. */
+static void a_static_member_that_died_before_giving_up_partitions_brings_a_rebalance(void **state) {
+    struct rig *rig = *state;
+    struct join_group_request *request = rig_join_request(rig, NO_ID);
+    request->group_instance_id = bytes_of("host-1");
+    request->protocols.items[0].metadata = rig_subscription(rig, 0xf);
+    assert_answer(rig_sync(rig, rig_ask(rig, GROUP_CALL_JOIN, 9, request), 0x3), KAFKA_NONE);
+    assert_int_equal(join_static(rig, 9, NO_ID)->join.generation_id, 2);
+}
+
 static void a_stable_group_survives_a_restart(void **state) {
     struct rig *rig = *state;
     struct pair pair = stable_pair(rig);
@@ -263,6 +273,7 @@ int main(void) {
         RIG_TEST(a_member_that_only_heartbeats_is_dropped_at_the_rebalance_timeout),
         RIG_TEST(members_vote_among_the_protocols_that_all_have),
         RIG_TEST(a_static_leader_comes_back_without_a_rebalance),
+        RIG_TEST(a_static_member_that_died_before_giving_up_partitions_brings_a_rebalance),
         RIG_TEST(a_stable_group_survives_a_restart),
         RIG_TEST(commits_fail_only_while_a_rebalance_completes),
         RIG_TEST(a_member_whose_client_has_gone_times_out),

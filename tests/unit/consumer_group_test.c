@@ -169,6 +169,20 @@ static void joins_past_a_limit_are_refused(void **state) {
     assert_answer(rig_beat(rig, "a", 0, 0), KAFKA_GROUP_MAX_SIZE_REACHED);
 }
 
+static void a_member_cannot_outgrow_its_limit_field_by_field(void **state) {
+    struct rig *rig = *state;
+    size_t size = GROUP_MEMBER_BYTES_MAX - 100;
+    struct bytes large = bytes_at(arena_alloc(&rig->arena, size, 1), size);
+    struct consumer_group_heartbeat_request *request = rig_beat_request(rig, bytes_of("a"), 0, 0);
+    request->subscribed_topic_names.items[0] = large;
+    assert_answer(send_beat(rig, request), KAFKA_NONE);
+    consumer_group_heartbeat_request_init(request);
+    request->member_id = bytes_of("a");
+    request->member_epoch = 2;
+    request->rack_id = bytes_slice(large, 0, 100);
+    assert_answer(send_beat(rig, request), KAFKA_INVALID_REQUEST);
+}
+
 static void a_live_group_changes_type_and_back(void **state) {
     struct rig *rig = *state;
     assert_int_equal(rig_commit(rig, rig_commit_request(rig, "t", 0, 9)), KAFKA_NONE);
@@ -219,6 +233,7 @@ int main(void) {
         RIG_TEST(a_regex_follows_the_topics_that_it_matches_whole),
         RIG_TEST(bad_heartbeats_change_nothing),
         RIG_TEST(joins_past_a_limit_are_refused),
+        RIG_TEST(a_member_cannot_outgrow_its_limit_field_by_field),
         RIG_TEST(a_live_group_changes_type_and_back),
         RIG_TEST(only_a_group_of_consumers_is_converted),
     };
