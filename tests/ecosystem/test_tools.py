@@ -27,6 +27,8 @@ CLASSES = {
     "get-offsets": "GetOffsetShell",
     "groups": "GroupsCommand",
     "log-dirs": "LogDirsCommand",
+    "reassign-partitions": "reassign.ReassignPartitionsCommand",
+    "streams-application-reset": "StreamsResetter",
     "topics": "TopicCommand",
     "transactions": "TransactionsCommand",
 }
@@ -100,7 +102,7 @@ def test_topics(tool, name):
     for trouble in ("under-replicated", "unavailable", "under-min-isr"):
         assert tool(f"topics --describe --topic {name} --{trouble}-partitions") == ""
     shrink = f"topics --alter --topic {name} --partitions 2"
-    assert "3 partitions" in tool(shrink, fails=True)
+    assert "has 3 partition" in tool(shrink, fails=True)
 
     tool(f"topics --delete --topic {name}")
     wait_until(lambda: name not in tool("topics --list").split(), "the deletion")
@@ -197,6 +199,19 @@ def test_consumer_groups_resets(tool, raw, topic):
         assert raw.committed(topic, topic) == {0: offset}
     assert table(tool(f"{reset} --to-earliest --dry-run"), "NEW-OFFSET") == [("0",)]
     assert raw.committed(topic, topic) == {0: 2}
+    lags = tool("consumer-groups --describe --all-groups")
+    assert re.search(rf"^{topic} +{topic} +0 +2 +10 +8 ", lags, re.MULTILINE)
+
+
+def test_streams_application_reset(tool, raw, topic):
+    raw.append(topic, [b"value"])
+    raw.commit(topic, topic, {0: 1})
+    changelog = f"{topic}-counts-changelog"
+    raw.create_topic(changelog)
+    output = tool(f"streams-application-reset --application-id {topic} --input-topics {topic}")
+    assert f"Topic: {topic} Partition: 0 Offset: 0\n" in output
+    assert raw.committed(topic, topic) == {0: 0}
+    wait_until(lambda: changelog not in tool("topics --list").split(), "the changelog's deletion")
 
 
 def test_get_offsets_and_delete_records(tool, raw, topic, tmp_path):
@@ -250,6 +265,7 @@ def test_cluster_tools(tool, broker, raw):
         re.findall(r"Feature: (\S+).*FinalizedVersionLevel: (\S+)", tool("features describe"))
     )
     assert (levels["transaction.version"], levels["group.version"]) == ("2", "1")
+    assert tool("reassign-partitions --list") == "No partition reassignments found.\n"
     assert "SecurityDisabledException" in tool("acls --list", fails=True)
 
 
