@@ -3,6 +3,7 @@
 #include "api/dispatcher.h"
 #include "api/fetch_session.h"
 #include "api/records.h"
+#include "clean/cleaner.h"
 #include "clean/retention.h"
 #include "group/coordinator.h"
 #include "partition/topics.h"
@@ -16,6 +17,7 @@ struct broker {
     struct dispatcher dispatcher;
     struct record_traffic traffic;
     struct retention *retention;
+    struct cleaner *cleaner;
 
     struct task step; /* Of the start or the stop. */
     struct task *done;
@@ -94,6 +96,27 @@ static void write_records_metrics(struct broker *broker, struct writer *page) {
     fetch_sessions_write_metrics(broker->services.fetch_sessions, page);
 }
 
+static bool open_cleaner(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    broker->cleaner = cleaner_start(&(struct cleaner_options){.host = &services->host,
+                                                              .settings = services->settings,
+                                                              .store = services->store,
+                                                              .topics = services->topics});
+    return true;
+}
+
+static void stop_cleaner(struct broker *broker, struct task *stopped) {
+    cleaner_stop(broker->cleaner, stopped);
+}
+
+static void close_cleaner(struct broker *broker) {
+    cleaner_free(broker->cleaner);
+}
+
+static void write_cleaner_metrics(struct broker *broker, struct writer *page) {
+    cleaner_write_metrics(broker->cleaner, page);
+}
+
 static bool open_groups(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     services->groups = groups_open(&(struct groups_options){.host = &services->host,
@@ -158,6 +181,7 @@ static const struct stage stages[] = {
     {open_topics, stop_topics, close_topics, write_topics_metrics},
     {start_store}, /* Now that it knows which logs are bound. */
     {open_records, stop_records, close_records, write_records_metrics},
+    {open_cleaner, stop_cleaner, close_cleaner, write_cleaner_metrics},
     {open_groups, stop_groups, close_groups, write_groups_metrics},
     {open_txns, stop_txns, close_txns, write_txns_metrics},
 };

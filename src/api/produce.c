@@ -239,7 +239,7 @@ static void append(struct produce *produce, struct item *item) {
         .source = APPEND_CLIENT,
         .sequence_rule = SEQUENCE_FROM_ANY,
         .segment_bytes = config->segment_bytes,
-        .segment_ms = config->segment_ms,
+        .segment_ms = topic_roll_ms(config),
     };
     if (header->attributes & BATCH_TRANSACTIONAL) {
         /* The admission keeps markers away, so the guard may be taken this late. */

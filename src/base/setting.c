@@ -1,6 +1,7 @@
 #include "base/setting.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -76,8 +77,8 @@ static bool parse_real(const struct setting *setting, struct bytes text, double 
     memcpy(copy, text.data, text.size);
     char *end = NULL;
     *out = strtod(copy, &end);
-    return end == copy + text.size && *out >= (double)setting->least &&
-           *out <= (double)setting->most;
+    double most = setting->most == INT64_MAX ? DBL_MAX : (double)setting->most;
+    return end == copy + text.size && *out >= (double)setting->least && *out <= most;
 }
 
 static bool parse_choice(const struct setting *setting, struct bytes text, unsigned *out) {

@@ -55,6 +55,12 @@ struct broker_settings {
     int64_t disk_reserve_bytes;
     int64_t retention_check_interval_ms;
 
+    /* Compaction. */
+    bool is_cleaner_enabled;
+    int64_t cleaner_memory_bytes;
+    int64_t cleaner_backoff_ms;
+    double cleaner_bytes_per_second_max;
+
     /* Topics. */
     bool can_auto_create_topics;
     bool can_delete_topics;

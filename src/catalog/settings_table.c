@@ -59,6 +59,21 @@ static const struct setting own_settings[] = {
     {"log.retention.check.interval.ms", SETTING_LONG, FIELD(retention_check_interval_ms), "300000",
      1, INT32_MAX, .help = "How often partitions are checked for records that have expired."},
 
+    {"log.cleaner.enable", SETTING_BOOLEAN, FIELD(is_cleaner_enabled), "true",
+     .help = "Whether logs are compacted. Without it the internal topics grow for ever."},
+    {"log.cleaner.dedupe.buffer.size", SETTING_LONG, FIELD(cleaner_memory_bytes), "16777216",
+     256 * KIB, INT64_MAX, .has_units = true,
+     .help = "The memory of a round of compaction. Any amount serves any number of keys."},
+    {"log.cleaner.backoff.ms", SETTING_LONG, FIELD(cleaner_backoff_ms), "15000", 0, INT32_MAX,
+     .help = "How often logs are checked for the need of compaction."},
+    {"log.cleaner.io.max.bytes.per.second", SETTING_DOUBLE, FIELD(cleaner_bytes_per_second_max),
+     "1.7976931348623157E308", 1, INT64_MAX,
+     .help = "The most that compaction reads and writes, both together."},
+    {"log.cleaner.threads", SETTING_INT, NO_FIELD, "1", 0, INT32_MAX, .help = NO_EFFECT},
+    {"log.cleaner.io.buffer.size", SETTING_INT, NO_FIELD, "524288", 0, INT32_MAX,
+     .help = NO_EFFECT},
+    {"log.cleaner.io.buffer.load.factor", SETTING_DOUBLE, NO_FIELD, "0.9", 0, 1, .help = NO_EFFECT},
+
     {"auto.create.topics.enable", SETTING_BOOLEAN, FIELD(can_auto_create_topics), "true",
      .help = "Whether a topic is created when a client first asks about it."},
     {"delete.topic.enable", SETTING_BOOLEAN, FIELD(can_delete_topics), "true",
@@ -113,8 +128,8 @@ static const struct setting own_settings[] = {
      .help = "How often expired offsets are looked for."},
     {"offsets.topic.num.partitions", SETTING_INT, FIELD(offsets_topic_partition_count), "50", 1,
      1000, .help = "The partitions that __consumer_offsets is created with."},
-    {"offsets.topic.segment.bytes", SETTING_INT, FIELD(offsets_topic_segment_bytes), "104857600",
-     MIB, INT32_MAX, .help = "The segment.bytes that __consumer_offsets is created with."},
+    {"offsets.topic.segment.bytes", SETTING_INT, FIELD(offsets_topic_segment_bytes), "1048576", MIB,
+     INT32_MAX, .help = "The segment.bytes that __consumer_offsets is created with."},
     {"offsets.topic.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX,
      .help = NO_EFFECT},
 
@@ -125,7 +140,7 @@ static const struct setting own_settings[] = {
     {"transaction.state.log.num.partitions", SETTING_INT, FIELD(transaction_topic_partition_count),
      "50", 1, 1000, .help = "The partitions that __transaction_state is created with."},
     {"transaction.state.log.segment.bytes", SETTING_INT, FIELD(transaction_topic_segment_bytes),
-     "104857600", MIB, INT32_MAX,
+     "1048576", MIB, INT32_MAX,
      .help = "The segment.bytes that __transaction_state is created with."},
     {"transaction.state.log.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX,
      .help = NO_EFFECT},
@@ -164,6 +179,6 @@ struct setting broker_setting_at(size_t index) {
     CHECK(index < own_count || index < broker_setting_count());
     struct setting setting =
         index < own_count ? own_settings[index] : default_of_key(index - own_count);
-    setting.has_units = strcmp(strrchr(setting.name, '.') ?: "", ".bytes") == 0;
+    setting.has_units |= strcmp(strrchr(setting.name, '.') ?: "", ".bytes") == 0;
     return setting;
 }

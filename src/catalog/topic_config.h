@@ -42,6 +42,12 @@ struct topic_config {
     int64_t local_retention_bytes;
 };
 
+/* The age at which a blob ends. Only one that has ended can be compacted. */
+static inline int64_t topic_roll_ms(const struct topic_config *config) {
+    if (!(config->cleanup_policy & CLEANUP_COMPACT)) return config->segment_ms;
+    return MIN(config->segment_ms, config->max_compaction_lag_ms);
+}
+
 struct topic_key {
     struct setting setting;
     const char *broker_name; /* The broker's setting that gives its default, or NULL. */

@@ -34,8 +34,8 @@ static bool check_replicas(struct bytes text, struct error *err) {
 
 const struct topic_key topic_keys[] = {
     {{"cleanup.policy", SETTING_CHOICES, FIELD(cleanup_policy), "delete", .choices = policies,
-      .help = "With delete, old records expire. With compact, records need a key. An empty list "
-              "keeps everything."},
+      .help = "With delete, old records expire. With compact, the latest record of each "
+              "key stays. An empty list keeps everything."},
      "log.cleanup.policy"},
     {{"retention.ms", SETTING_LONG, FIELD(retention_ms), "604800000", -1, INT64_MAX,
       .help = "How long records are kept. -1 is for ever."},
@@ -82,16 +82,16 @@ const struct topic_key topic_keys[] = {
       .help = NO_EFFECT},
      "min.insync.replicas"},
     {{"delete.retention.ms", SETTING_LONG, FIELD(delete_retention_ms), "86400000", 0, INT64_MAX,
-      .help = NO_EFFECT},
+      .help = "How long a tombstone or spent marker stays after it is first compacted."},
      "log.cleaner.delete.retention.ms"},
     {{"min.cleanable.dirty.ratio", SETTING_DOUBLE, FIELD(min_cleanable_dirty_ratio), "0.5", 0, 1,
-      .help = NO_EFFECT},
+      .help = "A log is compacted once more than this share of it is new since the last time."},
      "log.cleaner.min.cleanable.ratio"},
     {{"min.compaction.lag.ms", SETTING_LONG, FIELD(min_compaction_lag_ms), "0", 0, INT64_MAX,
-      .help = NO_EFFECT},
+      .help = "How old a record must be before compaction touches it."},
      "log.cleaner.min.compaction.lag.ms"},
     {{"max.compaction.lag.ms", SETTING_LONG, FIELD(max_compaction_lag_ms), NO_LIMIT, 1, INT64_MAX,
-      .help = NO_EFFECT},
+      .help = "The age at which a record makes its log due, whatever the ratio."},
      "log.cleaner.max.compaction.lag.ms"},
 
     {{"remote.storage.enable", SETTING_BOOLEAN, FIELD(is_remote_storage_enabled), "false",

@@ -25,7 +25,7 @@ static inline int64_t clock_wall_ms(struct clock *clock) {
     return clock->functions->wall_ms(clock);
 }
 
-/* Blocks, so it is for workers only. */
+/* Blocks, so it is for workers only. A duration of 0 gives way to threads that are ready. */
 static inline void clock_sleep_us(struct clock *clock, int64_t duration_us) {
     clock->functions->sleep_us(clock, duration_us);
 }

@@ -7,6 +7,7 @@
 #include "os/worker_pool.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <time.h>
@@ -115,7 +116,10 @@ static int64_t wall_ms(struct clock *clock) {
 }
 
 static void sleep_us(struct clock *clock, int64_t duration_us) {
-    if (duration_us <= 0) return;
+    if (duration_us <= 0) {
+        sched_yield();
+        return;
+    }
     struct timespec left = {duration_us / 1000000, duration_us % 1000000 * 1000};
     while (nanosleep(&left, &left) != 0) CHECK(errno == EINTR);
 }

@@ -1,5 +1,6 @@
 #include "sim/workload/ledger.h"
 
+#include "sim/workload/compaction.h"
 #include "wire/batch.h"
 
 enum { OFFSET_MAX = 10 * 1000 * 1000 };
@@ -112,8 +113,12 @@ void ledger_note_marker(struct ledger *ledger, struct known_partition *partition
 
 void ledger_note_hole(struct ledger *ledger, struct known_partition *partition, int64_t offset) {
     struct slot *slot = ledger_slot(partition, offset);
-    EXPECT(ledger->world, slot->cut_count > 0, "%s has lost offset %" PRId64, partition->name,
-           offset);
+    if (slot->cut_count == 0 && partition->topic->is_compacted) {
+        compaction_note_hole(ledger, partition, offset);
+    } else {
+        EXPECT(ledger->world, slot->cut_count > 0, "%s has lost offset %" PRId64, partition->name,
+               offset);
+    }
     if (slot->gone_at == 0) slot->gone_at = world_tick(ledger->world);
 }
 
@@ -129,6 +134,7 @@ static bool has_expired_before(const struct world *world, struct known_partition
         if (slot->record == NULL) continue;
         kept_bytes_max -= slot->record->value_bytes;
         if (offset < MAX(partition->start, partition->start_max) || slot->cut_count > 0) continue;
+        if (topic->is_compacted) continue; /* It may have gone before its extent expired. */
         are_all_old &= slot->record->timestamp + topic->retention_ms <= wall_ms;
     }
     return are_all_old || (topic->retention_bytes >= 0 && kept_bytes_max >= topic->retention_bytes);

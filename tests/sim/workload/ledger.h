@@ -4,7 +4,7 @@
 
 #include "sim/workload/actor.h"
 
-enum { KNOWN_PARTITION_COUNT_MAX = 4 };
+enum { KNOWN_PARTITION_COUNT_MAX = 4, KNOWN_KEY_COUNT = 24 };
 
 enum txn_outcome {
     TXN_UNDECIDED,
@@ -20,13 +20,16 @@ struct known_txn {
     bool has_lost_a_record;
 };
 
-/* Its value begins with `number`, which is its index in the ledger. */
+/* Its value begins with `number`, which is its index in the ledger. A tombstone has that value in a
+ * header. */
 struct known_record {
     uint64_t number;
     struct known_partition *partition;
     int64_t offset; /* -1 until it is acknowledged or seen. */
     int64_t timestamp;
     uint32_t value_bytes, value_crc;
+    uint8_t key; /* In a compacted topic. */
+    bool is_tombstone;
     bool is_refused;               /* It must not appear. */
     struct known_record *previous; /* If both are stored, this one comes first. */
     struct known_txn *txn;
@@ -40,11 +43,18 @@ struct slot {
     uint64_t gone_at; /* Since when it is known to be a hole, or 0. */
 };
 
+/* The latest record of a key that compaction is known to have removed, and since when. */
+struct known_key {
+    int64_t gone_offset;
+    uint64_t gone_at;
+};
+
 struct known_partition {
     struct known_topic *topic;
     int32_t index;
     const char *name;
     ARRAY(struct slot) slots;
+    struct known_key keys[KNOWN_KEY_COUNT];
     int64_t start, end;  /* The log's own are at least these. */
     int64_t start_max;   /* The furthest that DeleteRecords may have moved the start. */
     int64_t durable_end; /* Even a loss keeps what is before it. */
@@ -63,6 +73,7 @@ struct known_topic {
     enum topic_life life;
     uint64_t changed_at; /* Of `life`. */
     int32_t partition_count, partition_count_max;
+    bool is_compacted;
     int64_t retention_ms, retention_bytes; /* -1 for none. */
     int64_t stamp, stamp_max;              /* A config value that only rises. */
     struct known_partition partitions[KNOWN_PARTITION_COUNT_MAX];

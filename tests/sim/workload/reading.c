@@ -1,6 +1,7 @@
 #include "sim/workload/reading.h"
 
 #include "base/crc32c.h"
+#include "sim/workload/compaction.h"
 #include "wire/batch_marker.h"
 #include "wire/record.h"
 
@@ -56,16 +57,20 @@ static void check_record(const struct scan *scan, const struct batch_header *hea
     struct ledger *ledger = world->ledger;
     struct known_partition *partition = scan->cursor->partition;
     uint64_t number = UINT64_MAX;
-    if (record->value.size >= sizeof number) memcpy(&number, record->value.data, sizeof number);
+    struct reader headers = reader_of(record->headers);
+    struct bytes value =
+        bytes_is_null(record->value) ? record_header_read(&headers).value : record->value;
+    if (value.size >= sizeof number) memcpy(&number, value.data, sizeof number);
     struct known_record *known =
         number < ledger->records.count ? ledger->records.items[number] : NULL;
     if (known == NULL || known->partition != partition || known->timestamp != record->timestamp ||
-        known->value_crc != crc32c(record->value)) {
+        known->value_crc != crc32c(value) || known->is_tombstone != bytes_is_null(record->value)) {
         world_fail(world, "%s has a foreign record at %" PRId64, partition->name, record->offset);
         return;
     }
     world->outcome.tallies.records_read++;
     ledger_note_record(ledger, known, record->offset);
+    compaction_check_record(scan->actor, known);
     uint64_t gone_at = ledger_slot(partition, record->offset)->gone_at;
     EXPECT(world, gone_at == 0 || gone_at > scan->actor->sent_at,
            "the record that was cut from %s at %" PRId64 " is back", partition->name,
@@ -91,7 +96,7 @@ static void check_batch(const struct scan *scan, struct bytes batch,
                    cursor->partition->name, header->base_offset, cursor->offset);
         return;
     }
-    if ((header->attributes & BATCH_CONTROL) != 0) {
+    if ((header->attributes & BATCH_CONTROL) != 0 && header->record_count > 0) {
         pass_marker(scan, batch, header);
         return;
     }
@@ -218,7 +223,7 @@ static void check_search(struct actor *actor, struct known_partition *partition,
     const struct known_record *record = found == -1 ? NULL : ledger_slot(partition, found)->record;
     EXPECT(actor->world, record == NULL || record->timestamp >= timestamp,
            "a search of %s by time stopped early, at %" PRId64, partition->name, found);
-    if (topic->retention_ms >= 0 || topic->retention_bytes >= 0) return;
+    if (topic->retention_ms >= 0 || topic->retention_bytes >= 0 || topic->is_compacted) return;
     for (int64_t offset = partition->start_max; offset < (found == -1 ? end_min : found);
          offset++) {
         const struct slot *slot = ledger_slot(partition, offset);

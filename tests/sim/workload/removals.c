@@ -72,7 +72,8 @@ static void cut(struct actor *actor, struct known_partition *partition) {
         struct slot *slot = ledger_slot(partition, offset);
         if (outcome.code != ERR_NONE) {
             slot->cut_count--;
-            EXPECT(world, slot->cut_count > 0 || slot->gone_at == 0,
+            EXPECT(world,
+                   slot->cut_count > 0 || slot->gone_at == 0 || partition->topic->is_compacted,
                    "a failed cut has removed %" PRId64 " of %s", offset, partition->name);
         } else if (slot->record != NULL) {
             ledger_note_hole(world->ledger, partition, offset);

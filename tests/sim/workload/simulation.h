@@ -37,7 +37,8 @@ struct plan {
         each(refused_batches) each(repeated_batches) each(records_read) each(session_fetches)      \
             each(topics_deleted) each(trims) each(expiries) each(cuts) each(commits)               \
                 each(generations) each(committed_transactions) each(aborted_records)               \
-                    each(partitions_granted) each(full_disks)
+                    each(partitions_granted) each(compacted_records) each(compacted_tombstones)    \
+                        each(full_disks)
 
 struct tallies {
 #define TALLY_FIELD(name) uint64_t name;

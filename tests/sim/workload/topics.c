@@ -6,7 +6,7 @@
 
 enum { LIVE_TOPIC_COUNT_MAX = 4, RESOURCE_TOPIC = 2, FILE_WAIT_MS = 30000 };
 
-/* It has no effect on a topic that is not compacted. */
+/* It stays small, so tombstones and markers go soon. */
 #define STAMP_KEY "delete.retention.ms"
 
 static struct known_topic *find_listed(struct ledger *ledger,
@@ -136,7 +136,10 @@ static struct known_topic *create(struct actor *actor, int retention_percent) {
     } else if (actor_chance(actor, retention_percent)) {
         topic->retention_bytes = actor_between(actor, 0, 50 * KIB);
     }
+    topic->is_compacted = actor_chance(actor, 35);
     struct create_topics_request_config configs[] = {
+        {BYTES_LITERAL("cleanup.policy"),
+         bytes_of(topic->is_compacted ? "compact,delete" : "delete")},
         config(actor, "retention.ms", topic->retention_ms),
         config(actor, "retention.bytes", topic->retention_bytes),
         config(actor, "segment.ms", 20 << actor_between(actor, 0, 8)),

@@ -60,6 +60,10 @@ static void choose_settings(struct world *world) {
     settings->retention_check_interval_ms = choose_scale(prng, 30, 3);
     settings->topic_defaults.segment_bytes = (int32_t)choose_scale(prng, 256 * KIB, 2);
     settings->fetch_session_count_max = (int32_t)choose_scale(prng, 1, 4);
+    settings->cleaner_backoff_ms = choose_scale(prng, 20, 3);
+    settings->cleaner_memory_bytes = choose_scale(prng, 256 * KIB, 2);
+    settings->topic_defaults.max_compaction_lag_ms = choose_scale(prng, 40, 5);
+    settings->topic_defaults.delete_retention_ms = choose_scale(prng, 10, 6);
     settings->can_auto_create_topics = false;
     settings->group_initial_rebalance_delay_ms = (int32_t)prng_between(prng, 0, 2) * 20;
     settings->group_min_session_timeout_ms = 10;

@@ -1,6 +1,7 @@
 #include "sim/workload/writing.h"
 
 #include "base/crc32c.h"
+#include "sim/workload/compaction.h"
 #include "wire/batch_builder.h"
 
 enum {
@@ -25,7 +26,7 @@ static struct stream *find_stream(struct sender *sender, struct known_partition 
     return &sender->streams[sender->stream_count++];
 }
 
-static void add_record(struct actor *actor, struct known_record *record, size_t size,
+static void add_record(struct actor *actor, struct known_record *record, size_t size, int64_t index,
                        struct batch_builder *builder) {
     uint8_t *value = arena_alloc_raw(&actor->arena, size);
     prng_fill(&actor->prng, value, size);
@@ -33,8 +34,21 @@ static void add_record(struct actor *actor, struct known_record *record, size_t 
     record->value_bytes = (uint32_t)size;
     record->value_crc = crc32c(bytes_at(value, size));
     record->timestamp = clock_wall_ms(actor->world->sim->host.clock) - actor_between(actor, 0, 20);
-    batch_builder_append(builder, record->timestamp, BYTES_LITERAL(RECORD_KEY),
-                         bytes_at(value, size));
+    struct record sent = {index, record->timestamp, BYTES_LITERAL(RECORD_KEY),
+                          bytes_at(value, size)};
+    if (record->partition->topic->is_compacted) {
+        compaction_choose_key(actor, record);
+        sent.key = bytes_at(&record->key, sizeof record->key);
+    }
+    AUTO(writer) header = {0};
+    if (record->is_tombstone) {
+        writer_varint(&header, 0);
+        writer_varint(&header, (int64_t)size);
+        writer_bytes(&header, TAKE(sent.value));
+        sent.header_count = 1;
+        sent.headers = writer_result(&header);
+    }
+    batch_builder_add(builder, &sent);
 }
 
 static void fill_batch(struct actor *actor, const struct sender *sender, struct stream *stream,
@@ -63,7 +77,7 @@ static void fill_batch(struct actor *actor, const struct sender *sender, struct 
         record->txn = sender->txn;
         stream->last = out->records[i] = record;
         int64_t size_max = size_bytes_max / (int64_t)out->record_count;
-        add_record(actor, record, (size_t)actor_between(actor, 8, size_max), &builder);
+        add_record(actor, record, (size_t)actor_between(actor, 8, size_max), (int64_t)i, &builder);
     }
     batch_builder_finish(&builder);
     stream->next_sequence += (int32_t)out->record_count;

@@ -1,0 +1,275 @@
+#include "clean/key_index.h"
+
+#include "base/envelope.h"
+#include "base/logger.h"
+#include "blob/blob_table.h"
+#include "blob/extent_scan.h"
+#include "clean/sorter.h"
+#include "store/stored_log.h"
+#include "wire/record.h"
+
+#include <xxhash.h>
+
+static const struct envelope HEADER_ENVELOPE = {"VRVK", 1};
+
+enum {
+    HEADER_BYTES = ENVELOPE_BYTES + 44,
+    WRITE_BACK_COUNT = 8192, /* The disk gets the entries in pieces of this many. */
+};
+
+enum { PART_START_POS, PART_END_POS, PART_START_OFFSET, PART_END_OFFSET };
+enum { NOTE_OFFSET, NOTE_PRODUCER, NOTE_HORIZON, NOTE_BITS };
+enum { NOTE_IS_EMPTY = 1, NOTE_HAS_TOMBSTONE = 2, NOTE_HAS_NULL_KEY = 4 };
+
+struct batch_note key_index_note(const uint64_t *item) {
+    uint64_t bits = item[NOTE_BITS];
+    return (struct batch_note){
+        .offsets = {(int64_t)item[NOTE_OFFSET], (int64_t)(item[NOTE_OFFSET] + (bits >> 32))},
+        .producer_id = (int64_t)item[NOTE_PRODUCER],
+        .horizon_ms = (int64_t)item[NOTE_HORIZON],
+        .attributes = (uint16_t)(bits >> 16),
+        .is_empty = (bits & NOTE_IS_EMPTY) != 0,
+        .has_tombstone = (bits & NOTE_HAS_TOMBSTONE) != 0,
+        .has_null_key = (bits & NOTE_HAS_NULL_KEY) != 0,
+    };
+}
+
+static bool write_note(struct run_writer *notes, const struct batch_note *note, struct error *err) {
+    uint64_t item[RUN_WIDE_WORDS] = {
+        [NOTE_OFFSET] = (uint64_t)note->offsets.start,
+        [NOTE_PRODUCER] = (uint64_t)note->producer_id,
+        [NOTE_HORIZON] = (uint64_t)note->horizon_ms,
+        [NOTE_BITS] = (uint64_t)(note->offsets.end - note->offsets.start) << 32 |
+                      (uint64_t)note->attributes << 16 | (note->is_empty ? NOTE_IS_EMPTY : 0) |
+                      (note->has_tombstone ? NOTE_HAS_TOMBSTONE : 0) |
+                      (note->has_null_key ? NOTE_HAS_NULL_KEY : 0),
+    };
+    return run_writer_add(notes, item, err);
+}
+
+/* Tells an index that was made under another seed, without giving the seed away. */
+static uint64_t seed_check(const struct pace *pace) {
+    return (uint32_t)XXH3_64bits_withSeed(HEADER_ENVELOPE.magic, 4, store_key_seed(pace->store));
+}
+
+static struct run first_run(struct file *file, uint32_t salt) {
+    return (struct run){
+        .file = file, .pos = HEADER_BYTES, .item_words = RUN_WIDE_WORDS, .salt = salt};
+}
+
+static struct run run_after(const struct run *before, uint64_t count) {
+    struct run run = *before;
+    run.pos = run_end_pos(before);
+    run.count = count;
+    return run;
+}
+
+static bool write_header(const struct key_index *index, uint64_t blob_id, struct pace *pace,
+                         struct error *err) {
+    uint8_t header[HEADER_BYTES];
+    struct writer out = writer_over(header, sizeof header);
+    size_t start_pos = envelope_begin(&HEADER_ENVELOPE, &out);
+    writer_u64(&out, blob_id);
+    writer_u64(&out, seed_check(pace));
+    writer_u32(&out, index->parts.salt);
+    writer_u64(&out, index->parts.count);
+    writer_u64(&out, index->notes.count);
+    writer_u64(&out, index->entries.count);
+    envelope_end(start_pos, &out);
+    return pace_io(pace, TRAFFIC_INDEX_WRITTEN, sizeof header, err) &&
+           file_write(index->parts.file, 0, writer_result(&out), err);
+}
+
+static bool read_header(struct key_index *index, uint64_t blob_id, struct pace *pace,
+                        struct error *err) {
+    struct file *file = index->parts.file;
+    uint8_t header[HEADER_BYTES];
+    size_t size = 0;
+    if (!file_read(file, 0, header, sizeof header, &size, err)) return false;
+    struct reader in;
+    if (envelope_open(&HEADER_ENVELOPE, bytes_at(header, size), &in, err)) {
+        if (reader_u64(&in) != blob_id) reader_fail(&in, "it is of another blob");
+        if (reader_u64(&in) != seed_check(pace)) reader_fail(&in, "it is of another store");
+        index->parts = first_run(file, reader_u32(&in));
+        index->parts.count = reader_u64(&in);
+        index->notes = run_after(&index->parts, reader_u64(&in));
+        index->entries = run_after(&index->notes, reader_u64(&in));
+        if (envelope_close(&in, err)) return pace_io(pace, TRAFFIC_INDEX_READ, size, err);
+    }
+    err->code = ERR_DAMAGED; /* One of a newer format is as easily replaced. */
+    return error_wrap(err, "%s", file->path);
+}
+
+bool key_index_open(const struct extent *extent, const struct workspace *workspace,
+                    struct pace *pace, struct key_index *out, struct error *err) {
+    AUTO_FREE char *path = blob_keys_path(blob_of(extent->blob));
+    AUTO(key_index) index = {0};
+    if (!disk_open(store_host(pace->store).disk, path, FILE_EXISTING, &index.parts.file, err) ||
+        !read_header(&index, extent->blob->id, pace, err)) {
+        return false;
+    }
+    struct run_reader parts = run_reader_of(index.parts, workspace->block, pace);
+    for (const uint64_t *part; (part = run_reader_next(&parts, err)) != NULL;) {
+        if (part[PART_START_POS] <= extent->start_pos && extent->end_pos <= part[PART_END_POS]) {
+            *out = TAKE(index);
+            return true;
+        }
+    }
+    return !parts.has_failed && error_set(err, ERR_NOT_FOUND, "%s lacks a part of its blob", path);
+}
+
+void key_index_cleanup(struct key_index *index) {
+    file_close(TAKE(index->parts.file));
+}
+
+bool key_index_remove(const struct extent *extent, struct pace *pace, struct error *err) {
+    AUTO_FREE char *path = blob_keys_path(blob_of(extent->blob));
+    return disk_remove(store_host(pace->store).disk, path, err);
+}
+
+struct build {
+    struct blob_handle *blob;
+    const struct extents *extents;
+    const struct workspace *workspace;
+    struct pace *pace;
+    struct key_index index;
+    struct run_writer writer; /* Of each run in turn. */
+    struct sorter sorter;
+};
+
+static void build_cleanup(struct build *build) {
+    sorter_cleanup(&build->sorter);
+    key_index_cleanup(&build->index);
+}
+
+static bool add_records(struct build *build, const struct extent_scan *scan,
+                        struct batch_note *note, struct error *err) {
+    uint64_t seed = store_key_seed(build->pace->store);
+    int64_t producer_id = note->attributes & BATCH_TRANSACTIONAL ? note->producer_id : -1;
+    int64_t next_offset = note->offsets.start;
+    AUTO(record_cursor) cursor = {0};
+    record_cursor_init(&cursor, scan->batch, &scan->header, INFLATE_UNLIMITED);
+    for (struct record record; record_cursor_next(&cursor, &record);) {
+        if (record.offset < next_offset || record.offset >= note->offsets.end) {
+            error_fill(err, ERR_DAMAGED, "a record has an offset out of order");
+            return extent_scan_damaged(scan, err);
+        }
+        next_offset = record.offset + 1;
+        note->has_null_key |= bytes_is_null(record.key);
+        if (bytes_is_null(record.key)) continue;
+        note->has_tombstone |= bytes_is_null(record.value);
+        XXH128_hash_t hash = XXH3_128bits_withSeed(record.key.data, record.key.size, seed);
+        uint64_t entry[RUN_WIDE_WORDS] = {
+            [KEY_HASH_HIGH] = hash.high64,
+            [KEY_HASH_LOW] = hash.low64,
+            [KEY_OFFSET] = (uint64_t)record.offset,
+            [KEY_PRODUCER] = (uint64_t)producer_id,
+        };
+        if (!sorter_add(&build->sorter, entry, err)) return false;
+    }
+    return record_cursor_check(&cursor, err) || extent_scan_damaged(scan, err);
+}
+
+static bool add_batches(struct build *build, const struct extent *extent, struct error *err) {
+    AUTO(extent_scan) scan = extent_scan_of(extent, build->workspace->buffer_bytes);
+    while (extent_scan_next(&scan, err)) {
+        if (!pace_io(build->pace, TRAFFIC_DATA_READ, scan.batch.size, err)) return false;
+        struct batch_note note = batch_note_of(&scan.header);
+        if (!(note.attributes & BATCH_CONTROL) && !add_records(build, &scan, &note, err)) {
+            return false;
+        }
+        if (batch_note_matters(&note) && !write_note(&build->writer, &note, err)) return false;
+    }
+    return !scan.has_failed;
+}
+
+static bool write_parts(struct build *build, struct error *err) {
+    build->writer = run_writer_of(build->index.parts, build->workspace->block, build->pace);
+    ARRAY_EACH(extent, build->extents) {
+        uint64_t part[RUN_WIDE_WORDS] = {
+            [PART_START_POS] = extent->start_pos,
+            [PART_END_POS] = extent->end_pos,
+            [PART_START_OFFSET] = (uint64_t)extent->offsets.start,
+            [PART_END_OFFSET] = (uint64_t)extent->offsets.end,
+        };
+        if (extent->blob == build->blob && !run_writer_add(&build->writer, part, err)) return false;
+    }
+    build->index.parts = build->writer.run;
+    return run_writer_finish(&build->writer, err);
+}
+
+static bool write_notes(struct build *build, struct error *err) {
+    build->writer =
+        run_writer_of(run_after(&build->index.parts, 0), build->workspace->block, build->pace);
+    ARRAY_EACH(extent, build->extents) {
+        if (extent->blob == build->blob && !add_batches(build, extent, err)) return false;
+    }
+    build->index.notes = build->writer.run;
+    return run_writer_finish(&build->writer, err);
+}
+
+static bool write_entries(struct build *build, struct error *err) {
+    if (!sorter_finish(&build->sorter, err)) return false;
+    size_t buffer_bytes = build->workspace->buffer_bytes;
+    AUTO_FREE uint64_t *buffer = mem_alloc_raw(buffer_bytes);
+    build->writer = run_writer_of(run_after(&build->index.notes, 0),
+                                  (struct words){buffer, buffer_bytes / 8}, build->pace);
+    for (const uint64_t *entry; (entry = sorter_next(&build->sorter, err)) != NULL;) {
+        if (!run_writer_add(&build->writer, entry, err)) return false;
+        if (build->writer.run.count % WRITE_BACK_COUNT == 0) {
+            file_start_sync(build->index.parts.file);
+        }
+    }
+    build->index.entries = build->writer.run;
+    return !build->sorter.has_failed && run_writer_finish(&build->writer, err);
+}
+
+static bool build_at(struct build *build, const char *path, struct error *err) {
+    struct host host = store_host(build->pace->store);
+    struct file *file = NULL;
+    if (!disk_open(host.disk, path, FILE_CREATE, &file, err)) return false;
+    build->index.parts = first_run(file, (uint32_t)random_u64(host.random));
+    AUTO_FREE char *final_path = blob_keys_path(blob_of(build->blob));
+    return write_parts(build, err) && write_notes(build, err) && write_entries(build, err) &&
+           write_header(&build->index, build->blob->id, build->pace, err) &&
+           disk_rename(host.disk, path, final_path, err);
+}
+
+static bool check_run(struct run run, const struct workspace *workspace, struct pace *pace,
+                      struct error *err) {
+    struct run_reader reader = run_reader_of(run, workspace->sorting, pace);
+    while (run_reader_next(&reader, err) != NULL) continue;
+    return !reader.has_failed;
+}
+
+static bool check_index(const struct extent *extent, enum key_index_check check,
+                        const struct workspace *workspace, struct pace *pace, struct error *err) {
+    AUTO(key_index) index = {0};
+    return key_index_open(extent, workspace, pace, &index, err) &&
+           check_run(index.notes, workspace, pace, err) &&
+           (check == KEY_INDEX_CHECK_NOTES || check_run(index.entries, workspace, pace, err));
+}
+
+bool key_index_ensure(const struct extent *extent, const struct extents *extents,
+                      enum key_index_check check, const struct workspace *workspace,
+                      struct pace *pace, struct error *err) {
+    if (check_index(extent, check, workspace, pace, err)) return true;
+    if (err->code == ERR_DAMAGED) {
+        logger_warn("a key index is damaged, and is built again: %s", err->text);
+        pace->totals->rebuilt_index_count++;
+    } else if (err->code != ERR_NOT_FOUND) {
+        return false;
+    }
+    AUTO_FREE char *path = blob_table_scratch_path(store_blobs(pace->store));
+    AUTO(build) build = {
+        .blob = extent->blob,
+        .extents = extents,
+        .workspace = workspace,
+        .pace = pace,
+        .sorter = sorter_of(RUN_WIDE_WORDS, workspace->sorting, pace),
+    };
+    if (build_at(&build, path, err)) return true;
+    struct error removal;
+    if (!disk_remove(store_host(pace->store).disk, path, &removal)) logger_warn("%s", removal.text);
+    return false;
+}

@@ -1,0 +1,39 @@
+/* The key index of a blob: an entry for each record that has a key, sorted by the key's hash and
+ * then by offset, and a note on each batch that a sweep must be shown. Blocks.
+ *
+ * K1: It holds only what the blob's bytes say, so logs that share a blob share its index. Which
+ *     records a log holds, and which of them it has aborted, is for the reader to apply.
+ * K2: It is never synced, and never trusted unchecked. One that is lost or damaged is built again.
+ */
+#pragma once
+
+#include "clean/merge.h"
+#include "clean/sweep.h"
+#include "clean/workspace.h"
+
+/* The words of an entry. The producer is -1 unless the record is in a transaction. */
+enum { KEY_HASH_HIGH, KEY_HASH_LOW, KEY_OFFSET = MERGE_OFFSET_WORD, KEY_PRODUCER };
+
+struct key_index {
+    struct run parts; /* The byte ranges of the blob that it covers. These three share one file. */
+    struct run notes;
+    struct run entries;
+};
+
+/* Fails with ERR_NOT_FOUND unless the extent's blob has an index that covers it. */
+MUST_USE bool key_index_open(const struct extent *extent, const struct workspace *workspace,
+                             struct pace *pace, struct key_index *out, struct error *err);
+void key_index_cleanup(struct key_index *index);
+
+/* An item of `notes`. */
+struct batch_note key_index_note(const uint64_t *item);
+
+enum key_index_check { KEY_INDEX_CHECK_NOTES, KEY_INDEX_CHECK_ALL };
+
+/* Sees to it that `extent` has a sound index. If it builds one, that covers each of `extents` that
+ * is in the same blob. ERR_DAMAGED is then about the record data. */
+MUST_USE bool key_index_ensure(const struct extent *extent, const struct extents *extents,
+                               enum key_index_check check, const struct workspace *workspace,
+                               struct pace *pace, struct error *err);
+
+MUST_USE bool key_index_remove(const struct extent *extent, struct pace *pace, struct error *err);
