@@ -8,6 +8,7 @@
 enum {
     FILE_BYTES_MIN = 64 * 1024,
     FILE_BYTES_MAX = 1024 * 1024 * 1024,
+    FILE_COUNT_MIN = 2,
     RETRY_US = 250 * 1000,
 
     /* See gather_us. */
@@ -25,6 +26,8 @@ struct file_journal {
     uint64_t size_bytes_max;
     uint32_t file_bytes; /* Of new files. */
     unsigned file_flags;
+    bool (*take_space)(void *context, size_t size);
+    void *context;
     struct job *checkpoint;
     struct job commit_job, spare_job;
     struct task stop_step;
@@ -72,10 +75,15 @@ static size_t find_free(struct file_journal *journal, uint64_t *live_bytes) {
     return found;
 }
 
-static bool has_room_for(const struct file_journal *journal, size_t more_count) {
+/* Takes the space for one more file, if the pool may have `more_count` more. */
+static bool claim_room(const struct file_journal *journal, size_t more_count) {
     size_t count = journal->pool.count + more_count;
     uint64_t size_bytes = pool_size_bytes(&journal->pool) + more_count * journal->file_bytes;
-    return count <= 2 || (count <= POOL_FILE_COUNT_MAX && size_bytes <= journal->size_bytes_max);
+    bool is_needed = count <= FILE_COUNT_MIN;
+    if (!is_needed && (count > POOL_FILE_COUNT_MAX || size_bytes > journal->size_bytes_max)) {
+        return false;
+    }
+    return journal->take_space(journal->context, journal->file_bytes) || is_needed;
 }
 
 /* Does nothing, and succeeds, if the pool may not grow. */
@@ -85,7 +93,7 @@ static bool grow_pool(struct file_journal *journal, struct error *err) {
     if (spare == SPARE_READY) journal->spare = SPARE_NONE;
     mutex_unlock(&journal->mutex);
     if (spare == SPARE_READY) return pool_add_spare(&journal->pool, journal->file_bytes, err);
-    return !has_room_for(journal, spare == SPARE_BEING_MADE ? 2 : 1) ||
+    return !claim_room(journal, spare == SPARE_BEING_MADE ? 2 : 1) ||
            pool_add_fresh(&journal->pool, journal->file_bytes, err);
 }
 
@@ -127,9 +135,12 @@ static void ask_for_spare(struct file_journal *journal) {
     if (writer->pos <= writer->file_bytes / 2 || journal->spare_asked_use == writer->use) return;
     journal->spare_asked_use = writer->use;
     uint64_t live_bytes = 0;
-    if (find_free(journal, &live_bytes) < journal->pool.count || !has_room_for(journal, 1)) return;
+    if (find_free(journal, &live_bytes) < journal->pool.count) return;
+    mutex_lock(&journal->mutex);
+    bool has_spare = journal->spare != SPARE_NONE;
+    mutex_unlock(&journal->mutex);
+    if (has_spare || !claim_room(journal, 1)) return;
     LOCK_SCOPE(&journal->mutex);
-    if (journal->spare != SPARE_NONE) return;
     journal->spare = SPARE_BEING_MADE;
     job_request(&journal->spare_job);
 }
@@ -338,6 +349,8 @@ static struct file_journal *journal_new(const struct file_journal_options *optio
     uint64_t file_bytes = MIN(MAX(options->size_bytes_max / 16, FILE_BYTES_MIN), FILE_BYTES_MAX);
     journal->file_bytes = (uint32_t)(file_bytes - file_bytes % DISK_BLOCK_BYTES);
     journal->file_flags = options->is_often_synced ? FILE_DIRECT : FILE_EXISTING;
+    journal->take_space = options->take_space;
+    journal->context = options->context;
     journal->writer.secret = options->secret;
     journal->writer.use = options->first_use;
     journal->position = options->position;

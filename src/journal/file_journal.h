@@ -19,6 +19,9 @@ struct file_journal_options {
     bool is_often_synced; /* Then it bypasses the page cache. */
     struct journal_position position;
     struct journal_reader *reader;
+    /* Asked before the journal grows. It takes its first two files whatever the answer. */
+    bool (*take_space)(void *context, size_t size);
+    void *context;
 };
 
 /* Replays the records after `position`, and makes them durable. Blocks. Fails with ERR_DAMAGED,

@@ -109,7 +109,14 @@ static bool commit_steps(struct topics *topics, struct error *err) {
     AUTO(arena) arena = {0};
     struct catalog_write *writes = ARENA_ARRAY(&arena, struct catalog_write, count);
     for (size_t i = 0; i < count; i++) writes[i] = write_of(&topics->round.steps.items[i], &arena);
-    return count == 0 || catalog_commit(topics->catalog, writes, count, err);
+    if (count == 0 || catalog_commit(topics->catalog, writes, count, err)) return true;
+
+    /* A deletion, or a shorter retention, is the way out of a full disk. A new topic is not. */
+    bool may_make_room = false;
+    ARRAY_EACH(step, &topics->round.steps) may_make_room |= step->before != NULL;
+    if (err->code != ERR_NO_SPACE || !may_make_room) return false;
+    store_give_up_reserve(topics->options.store);
+    return catalog_commit(topics->catalog, writes, count, err);
 }
 
 /* Drops the logs that `topic` has and `kept` lacks. */

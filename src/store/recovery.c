@@ -107,6 +107,10 @@ static bool read_record(struct journal_reader *reader, uint64_t seq, struct byte
     return error_wrap(err, "record %" PRIu64, seq);
 }
 
+static bool take_space(void *space, size_t size) {
+    return space_take(space, size);
+}
+
 static bool open_journal(struct recovery *recovery, uint32_t incarnation, struct error *err) {
     struct store *store = recovery->store;
     AUTO_FREE char *dir = mem_format("%s/journal", store->options.dir);
@@ -119,6 +123,8 @@ static bool open_journal(struct recovery *recovery, uint32_t incarnation, struct
         .is_often_synced = store->options.durability == STORE_FSYNC,
         .position = store->facts.position,
         .reader = &recovery->journal_reader,
+        .take_space = take_space,
+        .context = &store->space,
     };
     return file_journal_open(&options, &store->journal, err);
 }

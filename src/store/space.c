@@ -52,7 +52,11 @@ static void report(struct space *space, int64_t admit_bytes, enum error_code wri
     }
 }
 
-void space_update(struct space *space, size_t unwritten_bytes, enum error_code write_failure) {
+/* Bytes pass from admitted, to a tail, to the disk. Measuring in that order misses none. */
+void space_update(struct space *space, const struct blob_table *blobs,
+                  enum error_code write_failure) {
+    int64_t admitted_bytes = space->admitted_bytes;
+    size_t unwritten_bytes = blob_table_tail_bytes(blobs);
     struct disk_space measured;
     struct error err;
     if (!disk_space(space->disk, space->dir, &measured, &err)) {
@@ -62,7 +66,7 @@ void space_update(struct space *space, size_t unwritten_bytes, enum error_code w
     space->free_bytes = measured.free_bytes;
     space->total_bytes = measured.total_bytes;
 
-    int64_t free_bytes = (int64_t)MIN(measured.free_bytes, INT64_MAX);
+    int64_t free_bytes = (int64_t)MIN(measured.free_bytes, INT64_MAX / 2);
     int64_t admit_bytes = free_bytes - (int64_t)unwritten_bytes - space->reserve_bytes / 4;
     if (write_failure == ERR_NO_SPACE || free_bytes < space->reserve_bytes / 16) {
         space_give_up_reserve(space);
@@ -70,15 +74,25 @@ void space_update(struct space *space, size_t unwritten_bytes, enum error_code w
         admit_bytes -= make_reserve(space, admit_bytes);
     }
     if (!space->has_reserve || write_failure != ERR_NONE) admit_bytes = 0;
-    space->admit_bytes = admit_bytes;
+    space->admitted_bytes_max = admitted_bytes + admit_bytes;
     report(space, admit_bytes, write_failure);
 }
 
-/* A batch may overdraw, so that the allowance does run out, and is seen to. */
+static int64_t allowance_bytes(const struct space *space) {
+    return space->admitted_bytes_max - space->admitted_bytes;
+}
+
 bool space_admit(struct space *space, size_t size) {
-    if (atomic_fetch_sub(&space->admit_bytes, (int64_t)size) > 0) return true;
-    space->refusal_count++;
-    return false;
+    if (allowance_bytes(space) <= 0) {
+        space->refusal_count++;
+        return false;
+    }
+    space->admitted_bytes += (int64_t)size;
+    return true;
+}
+
+bool space_take(struct space *space, size_t size) {
+    return allowance_bytes(space) >= (int64_t)size && space_admit(space, size);
 }
 
 void space_write_metrics(struct space *space, struct writer *page) {
@@ -87,7 +101,7 @@ void space_write_metrics(struct space *space, struct writer *page) {
     metrics_gauge(page, "varve_disk_size_bytes", "The size of the data directory's disk.",
                   (double)space->total_bytes);
     metrics_gauge(page, "varve_disk_full", "1 while produce requests are refused for the disk.",
-                  space->admit_bytes <= 0);
+                  allowance_bytes(space) <= 0);
     metrics_counter(page, "varve_disk_refused_batches_total", "Batches refused for the disk.",
                     (double)space->refusal_count);
 }

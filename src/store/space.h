@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/writer.h"
+#include "blob/blob_table.h"
 #include "os/disk.h"
 
 #include <stdatomic.h>
@@ -15,9 +16,10 @@ struct space {
     const char *dir;
     char *reserve_path;
     int64_t reserve_bytes;
-    bool has_reserve;
-    bool is_refusing;                /* As last logged. */
-    atomic_int_fast64_t admit_bytes; /* What producers may add before the next update. */
+    atomic_bool has_reserve;
+    bool is_refusing; /* As last logged. */
+    /* Both count from the start of the run, so that an update loses no admission that it races. */
+    atomic_int_fast64_t admitted_bytes, admitted_bytes_max;
     atomic_uint_fast64_t free_bytes, total_bytes, refusal_count;
 };
 
@@ -25,11 +27,16 @@ struct space {
 void space_init(struct space *space, struct disk *disk, const char *dir, int64_t reserve_bytes);
 void space_deinit(struct space *space);
 
-/* Blocks. `unwritten_bytes` have been admitted but take no space yet. `write_failure` is why the
+/* Blocks. The tails of `blobs` have been admitted but take no space yet. `write_failure` is why the
  * store's last write failed, or ERR_NONE; while it fails, nothing is admitted. */
-void space_update(struct space *space, size_t unwritten_bytes, enum error_code write_failure);
+void space_update(struct space *space, const struct blob_table *blobs,
+                  enum error_code write_failure);
 
+/* For a producer's batch, which may overdraw, so that the allowance does run out and is seen to. */
 MUST_USE bool space_admit(struct space *space, size_t size);
+
+/* For a file that the store can do without. False unless all of it fits the allowance. */
+MUST_USE bool space_take(struct space *space, size_t size);
 
 /* Removes the reserve's file. Blocks. */
 void space_give_up_reserve(struct space *space);

@@ -40,7 +40,7 @@ static enum error_code write_failure(struct store *store) {
 /* Also the one place where failed work is tried again. */
 static void run_space(void *context) {
     struct store *store = context;
-    space_update(&store->space, blob_table_tail_bytes(store->blobs), write_failure(store));
+    space_update(&store->space, store->blobs, write_failure(store));
     if (store->flush_failure != ERR_NONE || budget_has_waiters(store->options.tails)) {
         job_request(&store->flush_job);
     }
@@ -106,7 +106,7 @@ bool store_start(struct store *store, struct error *err) {
         return error_wrap(err, "%sdata directory %s", err->code == ERR_DAMAGED ? "damaged " : "",
                           store->options.dir);
     }
-    space_update(&store->space, blob_table_tail_bytes(store->blobs), ERR_NONE);
+    space_update(&store->space, store->blobs, ERR_NONE);
     journal_start(store->journal, &store->checkpoint_job);
     bool has_replayed = store->changed.count > 0;
     job_start(&store->checkpoint_job);
@@ -207,6 +207,11 @@ bool store_admit(struct store *store, size_t size) {
     if (write_failure(store) == ERR_NONE && space_admit(&store->space, size)) return true;
     job_request_at(&store->space_job, clock_now_us(store->options.host.clock) + 100 * 1000);
     return false;
+}
+
+void store_give_up_reserve(struct store *store) {
+    space_give_up_reserve(&store->space);
+    job_request(&store->space_job);
 }
 
 struct uuid store_cluster_id(const struct store *store) {

@@ -74,6 +74,9 @@ void store_uncork(struct store *store);
 /* Posts `synced` once every change accepted so far is synced, whatever the durability. */
 void store_sync(struct store *store, struct task *synced);
 
+/* Frees the reserve's space, for a write that found none and may lead to more. Blocks. */
+void store_give_up_reserve(struct store *store);
+
 /* As measured within the last second or so. */
 struct disk_space store_disk_space(struct store *store);
 

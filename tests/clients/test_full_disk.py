@@ -108,6 +108,11 @@ def test_deleting_a_topic_frees_the_disk_for_another(raw, topic):
     assert await_produce(raw, "other") == 0
 
 
+def test_a_topic_can_be_deleted_the_moment_another_program_fills_the_disk(disk, raw, topic):
+    disk.fill()
+    raw.delete_topic(topic)
+
+
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_the_broker_starts_on_a_disk_with_no_free_byte(disk, broker, raw, topic, ending):
     for _ in range(30):

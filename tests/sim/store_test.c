@@ -212,6 +212,18 @@ static void a_full_disk_refuses_appends_until_a_trim_makes_room(void **state) {
     assert_int_equal(try_append(rig, count), KAFKA_NONE);
 }
 
+static void the_journal_does_not_grow_into_the_reserve(void **state) {
+    AUTO(store_rig) *rig = store_rig_new(test_seed());
+    rig->sim->disk.faults.capacity_bytes = 6 * MIB;
+    rig->options.journal_bytes = 8 * MIB;
+    assert_ok(store_rig_open(rig, &err));
+    for (int32_t count = 0; try_append(rig, count) == KAFKA_NONE;) count++;
+    store_rig_checkpoint(rig);
+    assert_int_equal(sim_disk_file_bytes(&rig->sim->disk, "/reserve"), rig->options.reserve_bytes);
+    assert_true(store_disk_space(rig->store).free_bytes > 0);
+    assert_int_equal(rig->sim->disk.failure_count, 0);
+}
+
 static void a_disk_that_others_fill_still_lets_a_log_be_deleted(void **state) {
     AUTO(store_rig) *rig = open_rig(test_seed());
     commit_each(rig, 100, 20000);
@@ -313,6 +325,7 @@ int main(void) {
         cmocka_unit_test(a_second_store_cannot_open_the_directory),
         cmocka_unit_test(no_flipped_byte_of_a_blob_goes_unreported),
         cmocka_unit_test(a_full_disk_refuses_appends_until_a_trim_makes_room),
+        cmocka_unit_test(the_journal_does_not_grow_into_the_reserve),
         cmocka_unit_test(a_disk_that_others_fill_still_lets_a_log_be_deleted),
         cmocka_unit_test(a_producer_is_remembered_across_a_trim_and_a_restart),
         cmocka_unit_test(only_an_unclean_start_after_os_durability_raises_epochs),
