@@ -7,7 +7,7 @@ import pytest
 from tests.clients.support import IS_FULL, batches, wait_until
 from tests.clients.support.batches import CODECS, Record
 from tests.clients.support.raw import Connection, Error
-from tests.clients.test_transactions import Producer
+from tests.clients.support.transactions import Producer
 
 COMPACT = {"cleanup.policy": "compact", "segment.ms": 50, "min.cleanable.dirty.ratio": 0}
 ROUNDS = "varve_compaction_rounds_total"
