@@ -33,10 +33,11 @@ static void reply(struct task *task) {
     request_reply(errand->request, errand->response);
 }
 
-static void reply_from_worker(struct errand *errand, const void *response) {
+/* These answers come from accepted state, which no client may see before it is durable. */
+static void reply_when_durable(struct errand *errand, const void *response) {
     errand->response = response;
     errand->task = task_on(errand->request->loop, reply);
-    executor_post(errand->services->host.executor, &errand->task);
+    store_await(errand->services->store, &errand->task);
 }
 
 /* A listing can be long, so it is made on a worker, once the coordinator has read its state. */
@@ -55,8 +56,7 @@ static void write_markers(const struct services *services, struct request *reque
         .kind = sent->transaction_result ? MARKER_COMMIT : MARKER_ABORT,
         .producer_id = sent->producer_id,
         .producer_epoch = sent->producer_epoch,
-        /* A higher one would shut the coordinator's own markers out, and transactions would hang.
-         */
+        /* A higher one would shut out the coordinator's own markers, and hang transactions. */
         .coordinator_epoch = MIN(sent->coordinator_epoch, TXN_COORDINATOR_EPOCH),
         .timestamp = clock_wall_ms(services->host.clock),
     };
@@ -95,9 +95,7 @@ void handle_write_txn_markers(const struct services *services, struct request *r
     ARRAY_EACH(sent, &body->markers) {
         write_markers(services, request, sent, &response->markers.items[response->markers.count++]);
     }
-    struct errand *errand = errand_new(services, request, task_on(request->loop, reply));
-    errand->response = response;
-    store_await(services->store, &errand->task);
+    reply_when_durable(errand_new(services, request, (struct task){0}), response);
 }
 
 static void list_producers(struct partition *partition, struct arena *arena,
@@ -159,7 +157,7 @@ static void describe_producers(struct task *task) {
     ARRAY_EACH(sent, &body->topics) {
         describe_topic_producers(errand, sent, &response->topics.items[response->topics.count++]);
     }
-    reply_from_worker(errand, response);
+    reply_when_durable(errand, response);
 }
 
 void handle_describe_producers(const struct services *services, struct request *request) {
@@ -208,7 +206,7 @@ static void describe_transactions(struct task *task) {
         out->error_code = (int16_t)request_count_error(errand->request, error);
         if (error == KAFKA_NONE) describe_transaction(&txn, arena, out);
     }
-    reply_from_worker(errand, response);
+    reply_when_durable(errand, response);
 }
 
 void handle_describe_transactions(const struct services *services, struct request *request) {
@@ -285,7 +283,7 @@ static void list_transactions(struct task *task) {
         ARENA_NEW(&errand->request->arena, struct list_transactions_response);
     enum kafka_error error = list_matches(errand, response);
     response->error_code = (int16_t)request_count_error(errand->request, error);
-    reply_from_worker(errand, response);
+    reply_when_durable(errand, response);
 }
 
 void handle_list_transactions(const struct services *services, struct request *request) {
