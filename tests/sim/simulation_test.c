@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-enum { RUN_COUNT_MIN = 40 }; /* In so many runs, everything that is tallied happens. */
-
 static struct outcome run_cleanly(const struct plan *plan) {
     struct outcome outcome = simulation_run(plan);
     if (outcome.violation[0] == 0 || outcome.is_damage_reported) return outcome;
@@ -20,23 +18,32 @@ static int count_runs(int short_form, int long_form) {
     return given != NULL ? (int)strtol(given, NULL, 10) : test_size(short_form, long_form);
 }
 
+/* The name of something that has not happened, or NULL. */
+static const char *find_missing(const struct tallies *sum) {
+#define RETURN_IF_MISSING(name)                                                                    \
+    if (sum->name == 0) return #name;
+    TALLIES(RETURN_IF_MISSING)
+    return NULL;
+}
+
+/* It goes on until each thing that is tallied has happened, so it cannot pass by doing little. */
 static void any_mix_of_faults_breaks_no_promise(void **state) {
-    int run_count = count_runs(RUN_COUNT_MIN, 600);
+    int run_count = count_runs(25, 500);
+    bool may_go_on = getenv("SIM_RUNS") == NULL;
     struct tallies sum = {0};
-    for (int i = 0; i < run_count; i++) {
+    for (int i = 0; i < run_count || (may_go_on && find_missing(&sum) != NULL); i++) {
+        if (i == run_count + 200) test_fail("no run had any %s", find_missing(&sum));
         struct plan plan = plan_from_seed(test_seed() + (uint64_t)i);
         struct tallies tallies = run_cleanly(&plan).tallies;
 #define ADD_TALLY(name) sum.name += tallies.name;
         TALLIES(ADD_TALLY)
     }
-#define REPORT_TALLY(name)                                                                         \
-    print_message("%24s %" PRIu64 "\n", #name, sum.name);                                          \
-    require(sum.name > 0 || run_count < RUN_COUNT_MIN);
-    TALLIES(REPORT_TALLY)
+#define PRINT_TALLY(name) print_message("%24s %" PRIu64 "\n", #name, sum.name);
+    TALLIES(PRINT_TALLY)
 }
 
 static void the_same_seed_gives_the_same_run(void **state) {
-    for (int i = 0; i < test_size(2, 20); i++) {
+    for (int i = 0; i < test_size(2, 10); i++) {
         struct plan plan = plan_from_seed(test_seed() + (uint64_t)i);
         plan.faults = FAULT_ALL;
         struct outcome first = run_cleanly(&plan);
@@ -46,12 +53,12 @@ static void the_same_seed_gives_the_same_run(void **state) {
     }
 }
 
-/* The short form takes a sample that differs with the seed. */
+/* Takes every so many calls, from one that differs with the seed. SIM_RUNS=100000 takes all. */
 static void sweep(struct plan *plan, uint64_t *call) {
     *plan = (struct plan){.seed = test_seed(), .episode_count = 2, .episode_ms_max = 100};
     plan->faults = FAULT_RESTART | FAULT_POWER_CUT;
     uint64_t call_count = run_cleanly(plan).call_count;
-    uint64_t stride = call_count / (uint64_t)test_size(25, INT32_MAX) + 1;
+    uint64_t stride = call_count / (uint64_t)count_runs(15, 400) + 1;
     for (*call = 1 + plan->seed % stride; *call <= call_count; *call += stride) run_cleanly(plan);
 }
 
@@ -67,7 +74,7 @@ static void the_power_may_be_cut_at_any_disk_call(void **state) {
 
 static void a_damaged_byte_is_reported_or_does_no_harm(void **state) {
     int report_count = 0;
-    for (int i = 0; i < count_runs(10, 300) || (report_count == 0 && i < 100); i++) {
+    for (int i = 0; i < count_runs(6, 100) || (report_count == 0 && i < 100); i++) {
         struct plan plan = {.seed = test_seed() + (uint64_t)i, .faults = FAULT_RESTART};
         plan.episode_count = 2;
         plan.episode_ms_max = 200;

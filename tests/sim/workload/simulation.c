@@ -1,5 +1,9 @@
 #include "sim/workload/commits.h"
 
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
 enum {
     PATIENCE_MS = 60000,
     STOP_WAIT_MS = 10000,
@@ -303,7 +307,30 @@ static void finish(struct director *director) {
     }
 }
 
+/* A failed CHECK or a sanitizer ends the process, which must still say which run it was. */
+static char last_words[128];
+
+static void say_last_words(void) {
+    if (write(STDERR_FILENO, last_words, strlen(last_words)) < 0) return;
+}
+
+static void on_abort(int number) {
+    say_last_words();
+}
+
+__attribute__((weak)) void __sanitizer_set_death_callback(void (*callback)(void));
+
+static void prepare_last_words(const struct plan *plan) {
+    (void)snprintf(last_words, sizeof last_words,
+                   "last run: seed %" PRIu64 ", failing call %" PRIu64 ", crashing call %" PRIu64
+                   "\n",
+                   plan->seed, plan->failing_call, plan->crashing_call);
+    CHECK(sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL) == 0);
+    if (__sanitizer_set_death_callback != NULL) __sanitizer_set_death_callback(say_last_words);
+}
+
 struct outcome simulation_run(const struct plan *plan) {
+    prepare_last_words(plan);
     struct director director = {0};
     struct world *world = &director.world;
     world_init(world, plan);
