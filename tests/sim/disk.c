@@ -34,7 +34,7 @@ static struct call call_begin(struct sim_disk *disk, const char *path) {
     sim_executor_block(disk->executor);
     const struct sim_faults *faults = &disk->faults;
     struct call call = {.disk = disk};
-    if (++disk->call_count == faults->crashing_call) {
+    if (++disk->call_count == faults->crashing_call && !faults->crash_awaits_sync) {
         call.crashes_after = prng_chance(&disk->prng, 50);
         if (!call.crashes_after) disk->on_crash(disk);
     }
@@ -235,7 +235,12 @@ static void start_sync(struct file *base) {
 static bool sync_file(struct file *base, struct error *err) {
     struct sim_file *file = file_of(base);
     AUTO(call) call = call_begin(file->disk, base->path);
-    const struct sim_faults *faults = &file->disk->faults;
+    struct sim_faults *faults = &file->disk->faults;
+    if (faults->crash_awaits_sync && faults->crashing_call != 0 &&
+        faults->crashing_call <= file->disk->call_count) {
+        faults->crashing_call = 0;
+        file->disk->on_crash(file->disk);
+    }
     if (call.fails && faults->forgets_failed_syncs) {
         sim_content_fail_sync(&file->inode->content, &file->disk->prng);
     }

@@ -11,6 +11,7 @@ struct sim_faults {
     uint64_t capacity_bytes;   /* 0 for no limit. It may be less than what is used. */
     uint64_t failing_call;     /* The call that brings `call_count` to this fails with ERR_IO. */
     uint64_t crashing_call;    /* The process dies just before or after this call. */
+    bool crash_awaits_sync;    /* Then it dies only just before the next sync of a file. */
     int failures_per_million;  /* Of all calls. */
     const char *failing_path;  /* Every call on a path that contains this fails. */
     const char *unsynced_path; /* Syncs of files whose path contains this do nothing. */

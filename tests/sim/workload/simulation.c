@@ -27,7 +27,7 @@ struct director {
 
 struct plan plan_from_seed(uint64_t seed) {
     struct prng prng = {~seed};
-    struct plan plan = {.seed = seed, .episode_count = 6, .episode_ms_max = 400};
+    struct plan plan = {.seed = seed, .episode_count = 8, .episode_ms_max = 400};
     plan.durability = prng_chance(&prng, 25) ? DURABILITY_OS : DURABILITY_FSYNC;
     for (unsigned fault = 1; fault < FAULT_ALL; fault *= 2) {
         if (prng_chance(&prng, 65)) plan.faults |= fault;
@@ -119,7 +119,9 @@ static enum sim_reboot choose_reboot(struct world *world) {
 static void set_next_crash(struct world *world, uint64_t call) {
     struct sim_disk *disk = &world->sim->disk;
     uint64_t planned = world->phase == PHASE_FAULTS ? world->plan.crashing_call : 0;
-    disk->faults.crashing_call = planned > disk->call_count && planned < call ? planned : call;
+    bool is_planned = planned > disk->call_count && planned < call;
+    disk->faults.crashing_call = is_planned ? planned : call;
+    disk->faults.crash_awaits_sync = prng_chance(&world->prng, 50) && !is_planned;
 }
 
 static void crash_soon(struct world *world, int64_t call_count_max) {
@@ -165,6 +167,8 @@ static void start_broker(struct director *director) {
         reboot(director, choose_reboot(world));
     }
     world_trace(world, "the broker has started");
+    /* What a kill left in the page cache is most at risk just after the recovery. */
+    if (strikes(world, FAULT_POWER_CUT, 20)) crash_soon(world, 10);
     world->outcome.tallies.boots++;
     world->durable_at = world_tick(world);
     ledger_note_sync(world->ledger);
