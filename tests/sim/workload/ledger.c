@@ -5,9 +5,11 @@
 
 enum { OFFSET_MAX = 10 * 1000 * 1000 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `partition` is declared here.
 #define EACH_PARTITION(partition, topic)                                                           \
     for (struct known_partition *partition = (topic)->partitions;                                  \
          (partition) < (topic)->partitions + KNOWN_PARTITION_COUNT_MAX; (partition)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct ledger *ledger_new(struct world *world) {
     struct ledger *ledger = MEM_NEW(struct ledger);
