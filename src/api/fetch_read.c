@@ -73,6 +73,23 @@ bool fetch_reads_plan(struct fetch_reads *reads, enum read_mode mode) {
     return plan_from(reads, random_u64(reads->services->host.random) % reads->count, mode);
 }
 
+/* Leaves one of each run of empty batches, the last, and returns the new size. The others tell a
+ * consumer nothing, and kafka-go cannot read two in a row. */
+static size_t join_empty_batches(uint8_t *batches, size_t size) {
+    size_t kept_bytes = 0;
+    size_t empty_bytes = 0; /* Of the last batch that was kept, if it is empty. */
+    struct batch_header header;
+    for (size_t pos = 0; pos < size; pos += header.size) {
+        struct error err;
+        CHECK(batch_header_parse(bytes_at(batches + pos, size - pos), &header, &err));
+        if (header.record_count == 0) kept_bytes -= empty_bytes;
+        if (kept_bytes != pos) memmove(batches + kept_bytes, batches + pos, header.size);
+        kept_bytes += header.size;
+        empty_bytes = header.record_count == 0 ? header.size : 0;
+    }
+    return kept_bytes;
+}
+
 bool fetch_reads_fill(struct fetch_reads *reads, enum read_mode mode, uint8_t *buffer) {
     for (; reads->filled_count < reads->count; reads->filled_count++) {
         struct fetch_read *read = &reads->items[reads->filled_count];
@@ -81,6 +98,9 @@ bool fetch_reads_fill(struct fetch_reads *reads, enum read_mode mode, uint8_t *b
         struct read_result result;
         struct error err;
         if (log_read(&read->view, &read->plan, mode, out, read->capacity, &result, &err)) {
+            if (read->slot->asked.fetch_offset < version_compaction(read->view.version).offset) {
+                result.size = join_empty_batches(out, result.size);
+            }
             read->records = bytes_at(out, result.size);
             read->end_offset = result.end_offset;
             reads->filled_bytes += result.size;

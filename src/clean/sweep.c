@@ -55,7 +55,11 @@ static int compare_ranges(const void *left, const void *right) {
 
 struct sweep_rules sweep_rules_of(const struct view *view, int64_t end_offset,
                                   const struct producer_states *producers, int64_t wall_ms) {
-    struct sweep_rules rules = {.offsets = {view->bounds.start, end_offset}, .wall_ms = wall_ms};
+    struct sweep_rules rules = {
+        .offsets = {view->bounds.start, end_offset},
+        .stable_offset = view->bounds.stable,
+        .wall_ms = wall_ms,
+    };
     view_aborted(view, rules.offsets, &rules.aborted);
     if (rules.aborted.count > 1) {
         qsort(rules.aborted.items, rules.aborted.count, sizeof(struct aborted_range),
@@ -113,6 +117,10 @@ static bool is_trimmed(const struct sweep *sweep, const struct batch_note *note)
     return note->offsets.end <= sweep->rules->offsets.start;
 }
 
+static bool is_last(const struct sweep *sweep, const struct batch_note *note) {
+    return note->offsets.end == sweep->rules->stable_offset;
+}
+
 static bool holds_deletable(const struct batch_note *note) {
     return is_marker(note) ? !note->is_empty : note->has_tombstone;
 }
@@ -125,13 +133,12 @@ enum batch_fate sweep_judge(const struct sweep *sweep, const struct batch_note *
         return BATCH_EMPTIED;
     }
     bool is_expired = has_horizon(note) && note->horizon_ms <= sweep->rules->wall_ms;
-    return is_expired ? BATCH_EXPIRED : BATCH_FILTERED;
+    return is_expired && !is_last(sweep, note) ? BATCH_EXPIRED : BATCH_FILTERED;
 }
 
 bool sweep_keeps_empty(const struct sweep *sweep, const struct batch_note *note) {
     if (is_trimmed(sweep, note)) return false;
-    return note->offsets.end == sweep->rules->offsets.end ||
-           numbers_have(&sweep->rules->last_batches, note->offsets.start);
+    return is_last(sweep, note) || numbers_have(&sweep->rules->last_batches, note->offsets.start);
 }
 
 bool sweep_would_change(const struct sweep *sweep, const struct batch_note *note) {
@@ -156,7 +163,7 @@ void sweep_keep(struct sweep *sweep, const struct batch_note *note) {
         return;
     }
     if (is_in_txn(note) && !is_open) *ARRAY_INSERT(&sweep->open, index) = note->producer_id;
-    if (holds_deletable(note) && has_horizon(note)) {
+    if (holds_deletable(note) && has_horizon(note) && !is_last(sweep, note)) {
         sweep->due_wall_ms = MIN(sweep->due_wall_ms, note->horizon_ms);
     }
 }

@@ -3,7 +3,9 @@
  *
  * W1: A marker stays, with its aborted range, while any batch of its transaction does.
  * W2: A tombstone or marker goes only after a horizon that an earlier round gave it.
- * W3: A live producer's last batch stays, even if empty. So does the last batch of the range. */
+ * W3: A live producer's last batch stays, even if empty.
+ * W4: So does the batch that ends at the last stable offset, or consumers would never get there.
+ * Its tombstones or marker stay too, as some clients go astray at an empty batch at the end. */
 #pragma once
 
 #include "log/producers.h"
@@ -33,6 +35,7 @@ struct numbers {
 /* What is fixed for a round. */
 struct sweep_rules {
     struct offset_range offsets; /* From the log's start to the end of the range. */
+    int64_t stable_offset;
     int64_t wall_ms;
     struct aborted_ranges aborted; /* By producer, and then by offset. */
     struct numbers last_batches;   /* The base offsets, ascending, of those of W3. */

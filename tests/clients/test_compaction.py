@@ -68,12 +68,13 @@ def test_a_quiet_log_keeps_the_latest_value_of_each_key(varve, raw, name, codec)
 def test_a_tombstone_goes_by_a_timer_even_across_a_restart(varve, raw, name):
     raw.create_topic(name, configs=COMPACT | {"delete.retention.ms": 700})
     sent_ms = batches.now_ms()
-    raw.append(name, [Record(b"1", b"a"), Record(b"2", b"b"), Record(None, b"a")])
+    raw.append(name, [Record(b"1", b"a"), Record(None, b"a")])
+    raw.append(name, [Record(b"2", b"b")])
     wait_until(lambda: 0 not in raw.read_values(name), "the first round")
     varve.kill()
     varve.start()
     with Connection(varve) as again:
-        await_values(again, name, {1: b"2"})
+        await_values(again, name, {2: b"2"})
     assert batches.now_ms() >= sent_ms + 700
 
 
@@ -212,7 +213,7 @@ def test_groups_and_transactions_load_from_fully_compacted_logs(varve, raw, topi
     def record_count(log):
         return sum(each.records_count for each in raw.read_batches(log))
 
-    wait_until(lambda: record_count("__consumer_offsets") == 2, "one offset and its marker")
+    wait_until(lambda: record_count("__consumer_offsets") == 3, "one offset and two markers")
     wait_until(lambda: record_count("__transaction_state") == 1, "one state")
     varve.kill()
     varve.start()

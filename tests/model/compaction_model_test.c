@@ -102,6 +102,7 @@ static void take_a_step(struct key_model *model) {
 static void finish(struct key_model *model) {
     for (int id = 1; id < KEY_MODEL_PRODUCER_COUNT; id++)
         key_model_end_txn(model, id, KEYED_ABORTED);
+    key_model_append(model, (struct keyed_batch){0, 1});
     key_model_roll(model);
     partition_expire_producers(model->rig->partitions[0], INT64_MAX);
     for (int i = 0; i < 3; i++) {

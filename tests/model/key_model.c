@@ -83,6 +83,7 @@ void key_model_append(struct key_model *model, struct keyed_batch batch) {
         struct keyed_item *item =
             add_item(model, is_in_txn ? KEYED_OPEN : KEYED_COMMITTED, header.producer_id);
         if (batch.first_key != KEY_NULL) item->key = (batch.first_key + i) % model->key_count;
+        item->batch_end = (int64_t)model->items.count - 1 - i + batch.count;
         item->is_tombstone = prng_chance(&model->prng, batch.tombstone_percent);
         char key[TEXT_BYTES];
         char value[TEXT_BYTES];
@@ -202,10 +203,13 @@ static void see_log(struct sighting *seen) {
     AUTO(log_scan) scan = log_scan_of(&seen->view, (struct offset_range){bounds.start, bounds.end});
     struct error err;
     int64_t end = bounds.start;
+    bool reaches_stable = end == bounds.stable;
     while (log_scan_next(&scan, &err)) {
         see_batch(seen, &scan);
         end = batch_end_offset(&scan.header);
+        reaches_stable |= end == bounds.stable;
     }
+    require(reaches_stable || seen->model->items.items[bounds.stable - 1].is_cut);
     if (scan.has_failed) test_fail("%s", err.text);
     if (end != bounds.end) test_fail("no batch ends at the log's end, %" PRId64, bounds.end);
 }
@@ -330,7 +334,8 @@ void key_model_compact(struct key_model *model) {
             const struct keyed_item *item = &model->items.items[offset];
             if (!item->is_present || item->kind == KEYED_MARKER) continue;
             require(item->kind == KEYED_COMMITTED && item->key != KEY_NULL && !is_seen[item->key]);
-            require(!item->is_tombstone || item->horizon_ms >= mark.due_wall_ms);
+            require(!item->is_tombstone || item->horizon_ms >= mark.due_wall_ms ||
+                    item->batch_end == view.bounds.stable);
             is_seen[item->key] = true;
         }
     }

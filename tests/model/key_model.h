@@ -20,6 +20,7 @@ struct keyed_item {
     bool is_tombstone;
     int64_t producer_id;
     int64_t marker_offset; /* Of its transaction, or -1. */
+    int64_t batch_end;
     int64_t timestamp;
     int64_t wall_ms;    /* When it was appended. */
     int64_t horizon_ms; /* As last seen, or -1. */

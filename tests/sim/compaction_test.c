@@ -157,18 +157,29 @@ static void a_tombstone_makes_its_log_due_at_its_horizon_even_after_a_crash(void
     model->config.delete_retention_ms = 600000;
     add_extent(model, (struct keyed_batch){1, 2});
     add_extent(model, (struct keyed_batch){1, 1, .tombstone_percent = 100});
+    key_model_append(model, (struct keyed_batch){2, 1});
     key_model_compact(model);
     store_rig_crash(model->rig, SIM_POWER_CUT);
     assert_ok(store_rig_open(model->rig, &err));
     require(!plan_of(model).is_due);
     key_model_compact(model);
-    assert_int_equal(key_model_present_count(model, KEYED_COMMITTED), 2);
+    assert_int_equal(key_model_present_count(model, KEYED_COMMITTED), 3);
 
     pass_time(model, 600000);
     require(plan_of(model).is_due);
     key_model_compact(model);
-    assert_int_equal(key_model_present_count(model, KEYED_COMMITTED), 1);
+    assert_int_equal(key_model_present_count(model, KEYED_COMMITTED), 2);
     require(!plan_of(model).is_due);
+}
+
+static void a_tombstone_stays_while_it_is_the_last_record(void **state) {
+    AUTO(key_model) *model = key_model_open(test_seed(), 10);
+    add_extent(model, (struct keyed_batch){1, 1, .tombstone_percent = 100});
+    for (int i = 0; i < 2; i++, pass_time(model, 10000)) key_model_compact(model);
+    require(model->items.items[0].is_present && !plan_of(model).is_due);
+    add_extent(model, (struct keyed_batch){2, 1});
+    key_model_compact(model);
+    require(!model->items.items[0].is_present);
 }
 
 static void a_marker_outlasts_the_last_batch_of_its_transaction(void **state) {
@@ -330,6 +341,7 @@ int main(void) {
         cmocka_unit_test(small_neighbours_are_joined_unless_retention_would_suffer),
         cmocka_unit_test(a_log_is_due_by_its_ratio_and_lags),
         cmocka_unit_test(a_tombstone_makes_its_log_due_at_its_horizon_even_after_a_crash),
+        cmocka_unit_test(a_tombstone_stays_while_it_is_the_last_record),
         cmocka_unit_test(a_marker_outlasts_the_last_batch_of_its_transaction),
         cmocka_unit_test(a_cut_of_the_later_value_saves_the_earlier),
         cmocka_unit_test(the_throttle_holds_and_a_cancel_is_prompt),
