@@ -27,6 +27,10 @@ struct broker {
     struct error failure; /* Of the start. */
 };
 
+static size_t cleaner_spare_file_count(const struct broker *broker) {
+    return MIN(broker->open_files_max / 4, 62);
+}
+
 static bool open_store(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     const struct broker_settings *settings = services->settings;
@@ -38,7 +42,7 @@ static bool open_store(struct broker *broker, struct error *err) {
         .journal_bytes = settings->journal_bytes,
         .checkpoint_interval_ms = settings->checkpoint_interval_ms,
         .reserve_bytes = settings->disk_reserve_bytes,
-        .open_files_max = broker->open_files_max,
+        .open_files_max = broker->open_files_max - cleaner_spare_file_count(broker),
     };
     if (!store_open(&options, &services->store, err)) return false;
     services->cluster_id = store_cluster_id(services->store);
@@ -98,10 +102,13 @@ static void write_records_metrics(struct broker *broker, struct writer *page) {
 
 static bool open_cleaner(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
-    broker->cleaner = cleaner_start(&(struct cleaner_options){.host = &services->host,
-                                                              .settings = services->settings,
-                                                              .store = services->store,
-                                                              .topics = services->topics});
+    broker->cleaner = cleaner_start(&(struct cleaner_options){
+        .host = &services->host,
+        .settings = services->settings,
+        .store = services->store,
+        .topics = services->topics,
+        .spare_file_count = cleaner_spare_file_count(broker),
+    });
     return true;
 }
 

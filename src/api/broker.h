@@ -10,7 +10,7 @@ struct broker;
 struct broker_options {
     struct host host;
     const struct broker_settings *settings; /* Must outlive the broker. */
-    size_t open_files_max;                  /* For the store's cache of descriptors. */
+    size_t open_files_max;                  /* Of blobs and their key indexes. */
 };
 
 struct broker *broker_new(const struct broker_options *options);

@@ -202,6 +202,7 @@ static void compact(struct lane *lane) {
         .config = topic->config,
         .memory_bytes =
             is_main ? cleaner->options.settings->cleaner_memory_bytes : WORKSPACE_BYTES_MIN,
+        .spare_file_count = is_main ? cleaner->options.spare_file_count : 0,
         .extent_count_max = candidate->extent_count_max,
         .pace = {cleaner->options.store, &cleaner->totals, is_cancelled, lane},
         .progress = &lane->progress,

@@ -7,12 +7,15 @@
 
 struct cleaner;
 
-/* All four outlive it. */
+enum { CLEANER_FILE_COUNT = 10 }; /* What it may have open, apart from blobs and spare files. */
+
+/* What they point to outlives it. */
 struct cleaner_options {
     const struct host *host;
     const struct broker_settings *settings;
     struct store *store;
     struct topics *topics;
+    size_t spare_file_count; /* They let a round merge more key indexes at once. */
 };
 
 struct cleaner *cleaner_start(const struct cleaner_options *options);

@@ -73,6 +73,7 @@ static bool take_range(struct work *work, struct error *err) {
     ARRAY_DEINIT(&producers);
     work->sweep = sweep_of(&work->rules);
     work->workspace = workspace_new(round->memory_bytes, offset_count);
+    work->workspace.open_index_count_max += round->spare_file_count;
     return true;
 }
 

@@ -20,6 +20,7 @@ struct round {
     struct partition *partition;
     struct topic_config config;
     int64_t memory_bytes;    /* At least WORKSPACE_BYTES_MIN. */
+    size_t spare_file_count; /* It may open this many files beyond the five that it needs. */
     size_t extent_count_max; /* 0 for no limit. The key indexes beyond it are removed. */
     struct pace pace;
     struct round_progress *progress;

@@ -1,7 +1,5 @@
 #include "clean/superseded.h"
 
-enum { OPEN_INDEX_COUNT_MAX = 64 };
-
 struct index_merge {
     struct sorter sorter;
     struct merge_sources sources; /* Own their files. */
@@ -21,7 +19,7 @@ static void index_merge_cleanup(struct index_merge *merge) {
 /* Indexes that are too many for one merge go, in groups, through scratch files. */
 static bool begin_merge(struct index_merge *merge, const struct extents *extents,
                         const struct workspace *workspace, struct pace *pace, struct error *err) {
-    size_t width = MIN(sorter_width(&merge->sorter), OPEN_INDEX_COUNT_MAX);
+    size_t width = MIN(sorter_width(&merge->sorter), workspace->open_index_count_max);
     for (size_t start = 0; start < extents->count; start += width) {
         for (size_t i = start; i < MIN(start + width, extents->count); i++) {
             struct key_index index;

@@ -20,7 +20,7 @@ struct workspace workspace_new(int64_t budget_bytes, uint64_t record_count_max) 
     }
     struct words memory = {mem_alloc_raw(size), size / 8};
     struct words block = words_take(&memory, RUN_BLOCK_WORDS);
-    return (struct workspace){buffer_bytes, block, memory};
+    return (struct workspace){buffer_bytes, block, memory, 2};
 }
 
 void workspace_cleanup(struct workspace *workspace) {

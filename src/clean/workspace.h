@@ -10,6 +10,7 @@ struct workspace {
     size_t buffer_bytes; /* For reading record data, and as much again for writing it. */
     struct words block;  /* For one run that is read or written beside the sorting. */
     struct words sorting;
+    size_t open_index_count_max; /* At least 2. Up to three scratch files come on top. */
 };
 
 /* Takes less than the budget if `record_count_max` records can be sorted in less. */

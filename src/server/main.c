@@ -1,5 +1,6 @@
 #include "admin/admin.h"
 #include "api/broker.h"
+#include "clean/cleaner.h"
 #include "os/event_loop.h"
 #include "os/latch.h"
 #include "os/process.h"
@@ -37,7 +38,8 @@ struct daemon {
 
 /* Splits the descriptors, so that no number of clients can keep the store from opening a file. */
 static bool share_descriptors(struct daemon *daemon, size_t limit, struct error *err) {
-    size_t fixed = OTHER_DESCRIPTOR_COUNT + (size_t)daemon->settings->io_thread_count +
+    size_t fixed = OTHER_DESCRIPTOR_COUNT + CLEANER_FILE_COUNT +
+                   (size_t)daemon->settings->io_thread_count +
                    (size_t)daemon->host.executor->loop_count * EVENT_LOOP_DESCRIPTOR_COUNT;
     if (limit < fixed + SHARED_DESCRIPTOR_COUNT_MIN) {
         return error_set(err, ERR_LIMIT,

@@ -142,6 +142,7 @@ void key_model_start_round(struct key_model *model, size_t extent_count_max) {
         .partition = model->rig->partitions[0],
         .config = model->config,
         .memory_bytes = model->memory_bytes,
+        .spare_file_count = prng_index(&model->prng, 30),
         .extent_count_max = extent_count_max,
         .pace = {model->rig->store, &model->totals, is_cancelled, model},
         .progress = &model->progress,

@@ -1,3 +1,4 @@
+#include "clean/cleaner.h"
 #include "sim/workload/commits.h"
 
 #include <signal.h>
@@ -9,7 +10,8 @@ enum {
     STOP_WAIT_MS = 10000,
     CLOCK_JUMP_MS_MAX = 10 * 60 * 1000,
     OPEN_BLOB_COUNT_MAX = 8,
-    OPEN_FILE_COUNT_MAX = OPEN_BLOB_COUNT_MAX + 16, /* With the workers' and the databases'. */
+    /* With the workers' and the databases'. */
+    OPEN_FILE_COUNT_MAX = OPEN_BLOB_COUNT_MAX + CLEANER_FILE_COUNT + 16,
 };
 
 static const struct feature *const features[] = {
