@@ -11,18 +11,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bench import driver, machine, probe, workloads
+from bench import compaction, driver, machine, probe, workloads
 from bench.driver import BenchError
 from bench.report import DURABLE_KAFKA, KAFKA, VARVE, Report, format_number, has_target
 from tools import toolbox
-from tools.brokers import Broker, BrokerError, Kafka, Varve, varved_path
+from tools.brokers import Broker, BrokerError, Kafka, Settings, Varve, varved_path
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_NAMES = (*workloads.NAMES, *compaction.WORKLOADS)
 
 
 def _workload(text: str) -> str:
-    if text not in workloads.NAMES:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(workloads.NAMES)}")
+    if text not in _NAMES:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(_NAMES)}")
     return text
 
 
@@ -39,7 +40,7 @@ def parse_options() -> argparse.Namespace:
         description="Measures Varve beside Apache Kafka. See docs/benchmarks.md.",
     )
     add = parser.add_argument
-    names = f"any of {', '.join(workloads.NAMES)} (default: all)"
+    names = f"any of {', '.join(_NAMES)} (default: all but those of compaction)"
     add("workloads", nargs="*", type=_workload, metavar="WORKLOAD", help=names)
     add("--quick", action="store_true", help="a smoke run of seconds a workload; not a result")
     only = parser.add_mutually_exclusive_group().add_argument
@@ -90,14 +91,17 @@ def interrupt(*_: object) -> None:
 
 
 @contextmanager
-def temporary_broker(name: str, options: argparse.Namespace) -> Iterator[Broker]:
+def temporary_broker(
+    name: str, options: argparse.Namespace, settings: Settings
+) -> Iterator[Broker]:
     """Yields a broker that is not yet started. Its process and folder end with the block."""
     folder = Path(tempfile.mkdtemp(prefix=f"bench-{name}-", dir=options.dir))
     broker: Broker
     if name == VARVE:
-        broker = Varve(folder, dict(options.set), binary=options.varved.resolve())
+        broker = Varve(folder, {**settings, **dict(options.set)}, binary=options.varved.resolve())
     else:
-        broker = Kafka(folder, {"log.flush.interval.messages": 1} if name == DURABLE_KAFKA else {})
+        flush = {"log.flush.interval.messages": 1} if name == DURABLE_KAFKA else {}
+        broker = Kafka(folder, {**settings, **flush})
     try:
         yield broker
     except (BenchError, OSError):
@@ -127,7 +131,9 @@ class Benchmark:
         report.facts["Machine"] = machine.describe(options.dir)
         report.facts["Client"] = machine.describe_client()
         say(report.facts["Machine"])
-        if not self._chosen.issuperset(workloads.LOADS):
+        if self._chosen.intersection(workloads.NAMES) and not self._chosen.issuperset(
+            workloads.LOADS
+        ):
             report.notes.append("Peak memory and restart follow only the chosen workloads.")
         if options.set:
             settings = " ".join(f"{key}={value}" for key, value in options.set)
@@ -143,9 +149,22 @@ class Benchmark:
 
     def _measure(self, name: str) -> None:
         wanted = {each for each in self._chosen if has_target(name, each)}
-        if not wanted:
-            return
-        with temporary_broker(name, self._options) as broker:
+        if wanted.intersection(workloads.NAMES):
+            self._measure_loads(name, wanted)
+        cases = compaction.Compaction(
+            lambda kind, settings: temporary_broker(kind, self._options, settings),
+            compaction.QUICK if self._options.quick else compaction.FULL,
+            self._report.notes,
+        )
+        for workload, measure in compaction.WORKLOADS.items():
+            if workload in wanted:
+                say(f"[{time.monotonic() - self._began:3.0f} s] {name}: {workload}")
+                for side, figure, value in measure(cases, name):
+                    self._report.add(side, figure, value)
+                    say(f"        {side} {figure} {format_number(value)}")
+
+    def _measure_loads(self, name: str, wanted: set[str]) -> None:
+        with temporary_broker(name, self._options, {}) as broker:
             if "start" in wanted:
                 self._record(name, "start", workloads.start(broker, self._method))
             else:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 VARVE = "varve"
 KAFKA = "kafka"
 DURABLE_KAFKA = "durable-kafka"
+VARVE_BASELINE = "varve-baseline"  # Varve itself, without what the figure's title names.
 
 QUICK_WARNING = "NOT A RESULT: a quick run only shows that the benchmark works."
 
@@ -48,11 +49,23 @@ TARGETS = (
     Target("wide", "wide_writes_per_s", "wide, writes a second", DURABLE_KAFKA, at_least=15),
     Target("txn", "txn_commits_per_s", "txn, commits a second", DURABLE_KAFKA, at_least=10),
 )
+COMPACTION_TARGETS = (
+    Target("compaction", "compaction_tight_s", "compaction, tight memory, s", KAFKA, 0.2),
+    Target("compaction", "compaction_tight_written_mb", "the same, MB written", KAFKA, 0.1),
+    Target("compaction", "compaction_ample_s", "compaction, ample memory, s", KAFKA, 1),
+    Target("compaction", "compaction_steady_p50_ms", "in a round, p50 ms", VARVE_BASELINE, 1.25),
+    Target("compaction", "compaction_steady_p99_ms", "in a round, p99 ms", VARVE_BASELINE, 2),
+    Target("compaction-growth", "growth_s", "10 times the keys, s", VARVE_BASELINE, 13),
+    Target("compaction-growth", "growth_cpu_s", "the same, CPU s", VARVE_BASELINE, 13),
+    Target("compaction-growth", "growth_peak_mib", "the same, peak MiB", VARVE_BASELINE, 1.1),
+)
+_PEER_MODES = {KAFKA: "default", DURABLE_KAFKA: "durable", VARVE_BASELINE: "(Varve without)"}
 
 
 def has_target(broker: str, workload: str) -> bool:
     """Tells whether any target needs this broker's figures for the workload."""
-    return any(each.workload == workload and broker in (VARVE, each.peer) for each in TARGETS)
+    targets = TARGETS + COMPACTION_TARGETS
+    return any(each.workload == workload and broker in (VARVE, each.peer) for each in targets)
 
 
 @dataclass(frozen=True)
@@ -77,7 +90,7 @@ class Report:
     def rows(self) -> list[Row]:
         """Returns a row for each target for which either side was measured."""
         rows = []
-        for target in TARGETS:
+        for target in TARGETS + COMPACTION_TARGETS:
             varve = self._median(VARVE, target.figure)
             peer = self._median(target.peer, target.figure)
             if varve is None and peer is None:
@@ -117,7 +130,7 @@ class Report:
         table = [["Figure", "Kafka runs as", "Kafka", "Varve", "Ratio", "Target", "Verdict"]]
         for row in self.rows():
             target = row.target
-            mode = "default" if target.peer == KAFKA else "durable"
+            mode = _PEER_MODES[target.peer]
             numbers = map(format_number, (row.peer, row.varve, row.ratio))
             table.append([target.title, mode, *numbers, target.bound_text(), row.verdict or "-"])
         return table
@@ -125,8 +138,9 @@ class Report:
     def _around(self, table: list[str], bullet: str) -> str:
         verdicts = [row.verdict for row in self.rows() if row.verdict]
         summary = f"Targets met: {verdicts.count('met')}. Missed: {verdicts.count('missed')}."
-        if len(verdicts) < len(TARGETS):
-            summary += f" Not compared: {len(TARGETS) - len(verdicts)}."
+        target_count = len({*TARGETS, *(row.target for row in self.rows())})
+        if len(verdicts) < target_count:
+            summary += f" Not compared: {target_count - len(verdicts)}."
         remarks = [*(f"{name}: {fact}" for name, fact in self.facts.items()), *self.notes]
         parts = [[QUICK_WARNING if self.quick else summary], table, [bullet + r for r in remarks]]
         return "\n\n".join("\n".join(part) for part in parts if part) + "\n"

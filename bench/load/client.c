@@ -162,6 +162,34 @@ void client_create_topic(const struct load_shape *shape) {
     rd_kafka_destroy(client);
 }
 
+void client_configure_topic(const struct load_shape *shape, const char *const *configs) {
+    rd_kafka_t *client = client_open(shape, RD_KAFKA_PRODUCER, (const char *const *[]){NULL});
+    rd_kafka_queue_t *answers = rd_kafka_queue_new(client);
+    rd_kafka_ConfigResource_t *resource =
+        rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, shape->topic);
+    for (; *configs != NULL; configs++) {
+        char key[TEXT_BYTES_MAX];
+        const char *value = split_setting(*configs, key);
+        rd_kafka_ConfigResource_set_config(resource, key, value);
+    }
+    rd_kafka_AlterConfigs(client, &resource, 1, NULL, answers);
+    rd_kafka_event_t *event = rd_kafka_queue_poll(answers, LOAD_TIMEOUT_MS);
+    if (event == NULL || rd_kafka_event_error(event) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        load_fail("configure topic %s: no answer", shape->topic);
+    }
+    size_t count = 0;
+    const rd_kafka_ConfigResource_t *result = rd_kafka_AlterConfigs_result_resources(
+        rd_kafka_event_AlterConfigs_result(event), &count)[0];
+    if (rd_kafka_ConfigResource_error(result) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        load_fail("configure topic %s: %s", shape->topic,
+                  rd_kafka_ConfigResource_error_string(result));
+    }
+    rd_kafka_event_destroy(event);
+    rd_kafka_ConfigResource_destroy(resource);
+    rd_kafka_queue_destroy(answers);
+    rd_kafka_destroy(client);
+}
+
 void client_delete_topic(const struct load_shape *shape) {
     rd_kafka_t *client = client_open(shape, RD_KAFKA_PRODUCER, (const char *const *[]){NULL});
     rd_kafka_queue_t *answers = rd_kafka_queue_new(client);

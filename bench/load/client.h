@@ -15,4 +15,7 @@ rd_kafka_t *client_open(const struct load_shape *shape, rd_kafka_type_t type,
 rd_kafka_topic_t *client_open_topic(const struct load_shape *shape, rd_kafka_t *client);
 
 void client_create_topic(const struct load_shape *shape);
+
+/* Replaces the topic's configs with a list of KEY=VALUE texts that ends in NULL. */
+void client_configure_topic(const struct load_shape *shape, const char *const *configs);
 void client_delete_topic(const struct load_shape *shape);

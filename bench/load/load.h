@@ -37,6 +37,7 @@ struct load_pattern {
 };
 
 extern const struct load_pattern bulk_pattern;
+extern const struct load_pattern keyed_pattern;
 extern const struct load_pattern paced_pattern;
 extern const struct load_pattern waiting_pattern;
 extern const struct load_pattern transaction_pattern;

@@ -17,10 +17,10 @@
 static const char usage[] =
     "usage: varve-load --bootstrap HOST:PORT --topic NAME [--partitions N] [--producers N]\n"
     "    [--record-bytes N] [--write-records N] [--rate N] [--client-setting KEY=VALUE]...\n"
-    "    [--delete-topic] bulk|paced|waiting|transaction";
+    "    [--delete-topic] bulk|paced|waiting|transaction|keyed";
 
 static const struct load_pattern *const patterns[] = {
-    &bulk_pattern, &paced_pattern, &waiting_pattern, &transaction_pattern, NULL,
+    &bulk_pattern, &paced_pattern, &waiting_pattern, &transaction_pattern, &keyed_pattern, NULL,
 };
 
 static const struct option options[] = {
