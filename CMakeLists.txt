@@ -27,7 +27,10 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-                  libevent sqlite3 inih libisal libxxhash libzstd liblz4 snappy zlib libpcre2-8)
+                  libevent sqlite3 inih libisal libxxhash libzstd liblz4 snappy zlib libpcre2-8
+                  expat jansson)
+# Only their headers: the broker loads these two when a bucket needs them.
+pkg_check_modules(LOADED_LIBRARIES REQUIRED libcurl>=7.66 libcrypto>=3)
 
 include(src/wire/generate.cmake)
 
@@ -35,7 +38,8 @@ file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/main\\.c$")
 add_library(varve_core STATIC ${CORE_SOURCES} ${VARVE_GENERATED_SOURCES})
 target_include_directories(varve_core PUBLIC src ${CMAKE_BINARY_DIR}/generated)
-target_link_libraries(varve_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+target_link_libraries(varve_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
+target_include_directories(varve_core SYSTEM PRIVATE ${LOADED_LIBRARIES_INCLUDE_DIRS})
 
 if(EXISTS ${CMAKE_SOURCE_DIR}/src/server/main.c)
     add_executable(varved src/server/main.c)

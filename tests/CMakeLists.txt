@@ -27,6 +27,11 @@ add_executable(codec_probe codec/probe.c ${CMAKE_BINARY_DIR}/generated/wire/prin
 target_include_directories(codec_probe PRIVATE .)
 target_link_libraries(codec_probe PRIVATE varve_core)
 target_compile_options(codec_probe PRIVATE -O0)
+
+# The Python tests of the tiering suite drive this one.
+add_executable(bucket_probe tiering/probe.c)
+target_link_libraries(bucket_probe PRIVATE varve_core)
+
 target_compile_definitions(settings_test PRIVATE SOURCE_DIR="${CMAKE_SOURCE_DIR}")
 
 file(GLOB WORKLOAD_SOURCES CONFIGURE_DEPENDS sim/workload/*.c)

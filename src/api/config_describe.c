@@ -13,12 +13,13 @@ struct listing {
     struct describe_configs_response_result *out;
 };
 
-static int8_t kafka_type_of(enum setting_type type) {
+static int8_t kafka_type_of(const struct setting *setting) {
+    enum { PASSWORD = 9 };
     static const int8_t types[] = {
         [SETTING_BOOLEAN] = 1, [SETTING_STRING] = 2, [SETTING_CHOICE] = 2,  [SETTING_INT] = 3,
         [SETTING_LONG] = 5,    [SETTING_DOUBLE] = 6, [SETTING_CHOICES] = 7, [SETTING_LIST] = 7,
     };
-    return types[type];
+    return (int8_t)(setting->is_secret ? PASSWORD : types[setting->type]);
 }
 
 static bool is_wanted(const struct listing *listing, struct bytes name) {
@@ -44,7 +45,8 @@ static void add_config(struct listing *listing, const struct description *descri
     out->read_only = listing->asked->resource_type != RESOURCE_TOPIC;
     out->is_default = description->values[0].source == CONFIG_FROM_DEFAULT;
     out->config_source = (int8_t)description->values[0].source;
-    out->config_type = kafka_type_of(description->setting.type);
+    out->is_sensitive = description->setting.is_secret;
+    out->config_type = kafka_type_of(&description->setting);
     out->documentation = bytes_of(body->include_documentation ? description->setting.help : NULL);
     if (!body->include_synonyms) return;
     out->synonyms.items =

@@ -22,6 +22,27 @@ struct bytes setting_trim(struct bytes text) {
     return text;
 }
 
+static bool starts_comment(char c) {
+    return c == '#' || c == ';';
+}
+
+bool setting_unwrap(const char *text, struct bytes *out) {
+    if (text[0] != '"' && text[0] != '\'') {
+        size_t size = 0;
+        while (text[size] != '\0' &&
+               !(starts_comment(text[size]) && (size == 0 || isspace((uint8_t)text[size - 1])))) {
+            size++;
+        }
+        *out = bytes_at(text, size);
+        return true;
+    }
+    const char *end = strchr(text + 1, text[0]);
+    const char *rest = end == NULL ? NULL : end + 1 + strspn(end + 1, " \t");
+    if (rest == NULL || (*rest != '\0' && !starts_comment(*rest))) return false;
+    *out = bytes_at(text + 1, (size_t)(end - text - 1));
+    return true;
+}
+
 struct setting_items setting_items_of(struct bytes list) {
     list = setting_trim(list);
     return (struct setting_items){.rest = list, .has_more = list.size > 0};
@@ -135,7 +156,8 @@ bool setting_parse(const struct setting *setting, struct bytes text, struct aren
         AUTO(writer) allowed = {0};
         setting_write_allowed(setting, &allowed);
         return error_set(err, ERR_INVALID, "%s cannot be %s: it must be %.*s", setting->name,
-                         QUOTED(text), (int)allowed.size, (const char *)allowed.data);
+                         setting->is_secret ? "that" : QUOTED(text), (int)allowed.size,
+                         (const char *)allowed.data);
     }
     if (setting->check != NULL && !setting->check(text, err)) {
         return error_wrap(err, "%s cannot be %s", setting->name, QUOTED(text));

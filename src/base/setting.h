@@ -30,6 +30,7 @@ struct setting {
     int64_t least, most;
     const char *const *choices; /* Ends with NULL. */
     bool has_units;             /* A number of bytes, which may end in KiB, MiB, GiB or TiB. */
+    bool is_secret;             /* A string that is never shown. It has no `check`. */
     bool (*check)(struct bytes text, struct error *err); /* A further rule, or NULL. */
     const char *help;
 };
@@ -47,6 +48,10 @@ const char *setting_normalize(const struct setting *setting, struct bytes text,
 void setting_write_allowed(const struct setting *setting, struct writer *out);
 
 struct bytes setting_trim(struct bytes text);
+
+/* Takes the quotes and any comment off a value in a file. Outside quotes, a comment starts after a
+ * space. False if the quotes do not enclose the whole value. */
+MUST_USE bool setting_unwrap(const char *text, struct bytes *out);
 
 /* Walks the items of a list, each trimmed. Blank text has none. */
 struct setting_items {

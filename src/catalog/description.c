@@ -24,5 +24,6 @@ struct description describe_broker_setting(size_t index, const struct broker_set
     const char *name = description.setting.name;
     add_value(&description, name, broker_settings_given(settings, name), CONFIG_FROM_BROKER);
     add_value(&description, name, description.setting.default_text, CONFIG_FROM_DEFAULT);
+    if (description.setting.is_secret) description.values[0].text = NULL;
     return description;
 }

@@ -72,7 +72,9 @@ bool broker_settings_assign(struct broker_settings *settings, const char *assign
                             struct error *err) {
     const char *equals = strchr(assignment, '=');
     if (equals == NULL) {
-        return error_set(err, ERR_INVALID, "%s is not KEY=VALUE", QUOTED(bytes_of(assignment)));
+        struct bytes start =
+            bytes_at(assignment, strcspn(assignment, " :")); /* A secret may follow. */
+        return error_set(err, ERR_INVALID, "%s is not KEY=VALUE", QUOTED(start));
     }
     struct bytes name = setting_trim(bytes_at(assignment, (size_t)(equals - assignment)));
     return store_value(settings, name, bytes_of(equals + 1), err);
@@ -80,6 +82,7 @@ bool broker_settings_assign(struct broker_settings *settings, const char *assign
 
 bool broker_settings_read_environment(struct broker_settings *settings, char *const *environment,
                                       struct error *err) {
+    settings->s3.environment = environment;
     size_t prefix_size = strlen(variable_prefix);
     for (; *environment != NULL; environment++) {
         const char *equals = strchr(*environment, '=');

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/logger.h"
+#include "bucket/s3/options.h"
 #include "catalog/topic_config.h"
 
 enum durability { DURABILITY_FSYNC, DURABILITY_OS };
@@ -97,6 +98,8 @@ struct broker_settings {
     int32_t transaction_max_timeout_ms;
     int32_t transactional_id_expiration_ms;
 
+    struct s3_options s3;
+
     /* Private. */
     struct arena arena;
     struct config_entries given; /* By any source. */
@@ -113,7 +116,8 @@ MUST_USE bool broker_settings_read_file(struct broker_settings *settings, const 
                                         struct error *err);
 
 /* Reads `environment`, which is laid out as `environ` is: VARVE_NUM_PARTITIONS gives
- * num.partitions. An unknown VARVE_ variable is logged as a warning. */
+ * num.partitions. An unknown VARVE_ variable is logged as a warning. It is borrowed from then
+ * on, for its AWS_ variables. */
 MUST_USE bool broker_settings_read_environment(struct broker_settings *settings,
                                                char *const *environment, struct error *err);
 

@@ -6,6 +6,9 @@
 
 static const char *const log_levels[] = {"debug", "info", "warn", "error", "off", NULL};
 static const char *const durabilities[] = {"fsync", "os", NULL};
+static const char *const addressings[] = {"auto", "path", "virtual", NULL};
+static const char *const key_sources[] = {"auto", "container", "instance", NULL};
+static const char *const encryptions[] = {"default", "sse-s3", "sse-kms", NULL};
 
 static bool check_data_dir(struct bytes text, struct error *err) {
     if (text.size > 0 && memchr(text.data, ',', text.size) == NULL) return true;
@@ -145,6 +148,38 @@ static const struct setting own_settings[] = {
     {"transaction.state.log.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX,
      .help = NO_EFFECT},
     {"transaction.state.log.min.isr", SETTING_INT, NO_FIELD, "1", 1, INT32_MAX, .help = NO_EFFECT},
+
+    {"bucket.endpoint", SETTING_STRING, FIELD(s3.endpoint),
+     .help = "The URL of the S3 store. Without it: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or AWS's "
+             "own for the region."},
+    {"bucket.region", SETTING_STRING, FIELD(s3.region),
+     .help = "The bucket's region. Without it: AWS_REGION, AWS_DEFAULT_REGION, or us-east-1."},
+    {"bucket.addressing", SETTING_CHOICE, FIELD(s3.addressing), "auto", .choices = addressings,
+     .help = "Whether the bucket's name goes in the path or, with virtual, in the host's name. "
+             "auto is virtual for AWS unless the name has a dot, and otherwise path."},
+    {"bucket.ca.file", SETTING_STRING, FIELD(s3.ca_file),
+     .help = "The PEM certificates to trust for the store. Without it: AWS_CA_BUNDLE, or the "
+             "system's."},
+    {"bucket.timeout.ms", SETTING_INT, FIELD(s3.timeout_ms), "10000", 1, 900000,
+     .help = "How long a request to the store may move no byte before it is tried again."},
+    {"bucket.part.bytes", SETTING_LONG, FIELD(s3.part_bytes), "16777216", 5 * MIB, GIB,
+     .help = "An object above this size is uploaded in parts of this size."},
+    {"bucket.encryption", SETTING_CHOICE, FIELD(s3.encryption), "default", .choices = encryptions,
+     .help = "The server-side encryption to ask for. default leaves it to the bucket."},
+    {"bucket.encryption.key.id", SETTING_STRING, FIELD(s3.encryption_key_id),
+     .help = "The KMS key for sse-kms, if not the store's default."},
+    {"bucket.access.key.id", SETTING_STRING, FIELD(s3.access_key_id), .is_secret = true,
+     .help = "The access key for the store."},
+    {"bucket.secret.access.key", SETTING_STRING, FIELD(s3.secret_access_key), .is_secret = true,
+     .help = "Its secret. Give it in a file or a variable, since other users can see flags."},
+    {"bucket.session.token", SETTING_STRING, FIELD(s3.session_token), .is_secret = true,
+     .help = "Its session token, if it is temporary."},
+    {"bucket.credentials", SETTING_CHOICE, FIELD(s3.credentials), "auto", .choices = key_sources,
+     .help = "Where keys come from. auto takes the first of the settings, AWS_ACCESS_KEY_ID, a web "
+             "identity token and the shared credentials file. container is for an ECS task or an "
+             "EKS pod identity, and instance for an EC2 role."},
+    {"bucket.credentials.endpoint", SETTING_STRING, FIELD(s3.credentials_endpoint),
+     .help = "The URL of STS, or of the container's or instance's service, if not AWS's own."},
 
     {"log.retention.minutes", SETTING_INT, NO_FIELD, NULL, -1, INT32_MAX,
      .help = "Gives log.retention.ms, unless that is set."},

@@ -177,7 +177,7 @@ static void a_bad_file_is_refused_with_its_line(void **state) {
                  ERR_NOT_FOUND,
                  "varve.conf, line 3: unknown setting \"node.ids\": the nearest is node.id");
     assert_fails(read_config(*state, bytes_of("node.id 1"), &settings, &err), ERR_INVALID,
-                 "line 1: \"node.id 1\" is not KEY=VALUE");
+                 "line 1: it is not KEY=VALUE");
     assert_fails(read_config(*state, bytes_of("log.dirs=\"/a"), &settings, &err), ERR_INVALID,
                  "quotes");
     assert_fails(read_config(*state, BYTES_LITERAL("\xff\xfen\0o\0"), &settings, &err), ERR_INVALID,
