@@ -27,6 +27,7 @@ KAFKA_BROKER = (
 )
 KAFKA_CLIENTS = (f"org.apache.kafka:kafka-clients:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
 
+_MINIO = "minio-server"
 _COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 
 
@@ -97,6 +98,20 @@ def node_modules(package: Path) -> Path:
         _run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], folder)
 
     return _cached(f"node-{package.name}", _contents(files), install) / "node_modules"
+
+
+def minio_program() -> Path:
+    """Returns MinIO's server: the one on PATH, or else conda-forge's, through micromamba."""
+    if installed := shutil.which("minio"):
+        return Path(installed)
+
+    def install(folder: Path) -> None:
+        if shutil.which("micromamba") is None:
+            raise MissingProgramError("neither `minio` nor `micromamba` is installed")
+        options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+        _run(["micromamba", "create", *options, "--prefix", f"{folder}/env", _MINIO], folder)
+
+    return _cached("minio", [_MINIO.encode()], install) / "env/bin/minio"
 
 
 def _cached(name: str, inputs: Iterable[bytes], make: Callable[[Path], None]) -> Path:

@@ -163,6 +163,7 @@ int main(int count, char **arguments) {
     broker_settings_init(&settings);
     CHECK(broker_settings_read_environment(&settings, environ, &err));
     for (int i = 2; i < count; i++) CHECK(broker_settings_assign(&settings, arguments[i], &err));
+    logger_set_level(settings.log_level);
     struct host host;
     CHECK(real_host_open(&(struct real_host_options){.loop_count = 1}, &host, &err));
     struct clock_functions functions = *host.clock->functions;
