@@ -3,6 +3,7 @@
 
 #include "base/logger.h"
 #include "journal/frame_writer.h"
+#include "journal/pacer.h"
 #include "journal/replay.h"
 
 enum {
@@ -10,12 +11,6 @@ enum {
     FILE_BYTES_MAX = 1024 * 1024 * 1024,
     FILE_COUNT_MIN = 2,
     RETRY_US = 250 * 1000,
-
-    /* See gather_us. */
-    GATHER_WAKE_COUNT_MIN = 3,
-    GATHER_US_PER_WAKE = 150,
-    GATHER_US_MAX = 1000,
-    GATHER_BYTES_MAX = 256 * 1024,
 };
 
 enum spare_state { SPARE_NONE, SPARE_BEING_MADE, SPARE_READY };
@@ -33,7 +28,8 @@ struct file_journal {
     struct task stop_step;
     struct task *stopped;
 
-    struct pool pool; /* The commit job's, as are the next three. */
+    struct pool pool; /* The commit job's, as are the next four. */
+    struct pacer pacer;
     struct frame_writer writer;
     uint64_t spare_asked_use;
     bool is_failing;
@@ -42,8 +38,7 @@ struct file_journal {
 
     struct mutex mutex; /* RANK_JOURNAL. Guards the fields below. */
     struct list queue;
-    size_t queue_bytes;
-    size_t wake_count; /* How many separate times records have been added to the queue. */
+    struct arrivals arrivals; /* Of the records in the queue, up to `counted_seq`. */
     uint64_t counted_seq;
     size_t cork_count;
     bool is_corked_addition;
@@ -193,27 +188,15 @@ static void commit(struct file_journal *journal) {
     journal->commit_count++;
 }
 
-struct group {
-    size_t wake_count, size_bytes;
-};
-
 /* False, and no longer busy, if there is nothing to write. */
-static bool take_queue(struct file_journal *journal, struct group *group) {
+static bool take_queue(struct file_journal *journal, struct arrivals *arrivals) {
     LOCK_SCOPE(&journal->mutex);
-    *group = (struct group){TAKE(journal->wake_count), TAKE(journal->queue_bytes)};
+    *arrivals = TAKE(journal->arrivals);
     for (struct link *link; (link = list_pop(&journal->queue)) != NULL;) {
         list_append(&journal->writer.unwritten, link);
     }
     journal->is_busy = journal->writer.unwritten.count > 0;
     return journal->is_busy;
-}
-
-/* How long after the start of a commit the next may start. A sync costs as much processor time as
- * several small requests, so when many arrive independently it pays to let them gather. A lone
- * writer, and a large write, never wait. */
-static int64_t gather_us(struct group last) {
-    if (last.wake_count < GATHER_WAKE_COUNT_MIN || last.size_bytes > GATHER_BYTES_MAX) return 0;
-    return (int64_t)MIN(last.wake_count * GATHER_US_PER_WAKE, GATHER_US_MAX);
 }
 
 static bool needs_file(const struct frame_writer *writer) {
@@ -224,19 +207,22 @@ static bool needs_file(const struct frame_writer *writer) {
 static void run_commits(void *context) {
     struct file_journal *journal = context;
     struct clock *clock = journal->host.clock;
-    for (struct group group; take_queue(journal, &group);) {
+    for (struct arrivals arrivals; take_queue(journal, &arrivals);) {
         if (needs_file(&journal->writer) && !next_file(journal)) return;
-        int64_t start_us = clock_now_us(clock);
+        int64_t next_us = pacer_note_commit(&journal->pacer, arrivals, clock_now_us(clock));
         commit(journal);
         ask_for_spare(journal);
-        int64_t rest_us = start_us + gather_us(group) - clock_now_us(clock);
+        int64_t rest_us = next_us - clock_now_us(clock);
         if (rest_us > 0 && journal->writer.unwritten.count == 0) clock_sleep_us(clock, rest_us);
     }
 }
 
 static void wake_locked(struct file_journal *journal) {
-    journal->wake_count += journal->counted_seq != journal->position.seq;
-    journal->counted_seq = journal->position.seq;
+    if (journal->counted_seq != journal->position.seq) {
+        journal->counted_seq = journal->position.seq;
+        journal->arrivals.count++;
+        journal->arrivals.last_us = clock_now_us(journal->host.clock);
+    }
     journal->is_corked_addition = false;
     if (journal->is_busy) return;
     journal->is_busy = true;
@@ -248,7 +234,7 @@ static uint64_t submit(struct journal *base, struct journal_entry *entry) {
     LOCK_SCOPE(&journal->mutex);
     entry->seq = entry->head_bytes > 0 ? ++journal->position.seq : journal->position.seq;
     list_append(&journal->queue, &entry->link);
-    journal->queue_bytes += entry->body == NULL ? 0 : entry->body->size;
+    journal->arrivals.size_bytes += entry->body == NULL ? 0 : entry->body->size;
     journal->is_corked_addition = true;
     if (journal->cork_count == 0) wake_locked(journal);
     return entry->seq;
