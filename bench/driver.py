@@ -32,6 +32,14 @@ class Shape:
     record_bytes: int
     write_records: int = 1
     rate: int = 1
+    is_java: bool = False  # Then WideLoad.java runs it, on Kafka's own client.
+
+    def program(self) -> list[str]:
+        if not self.is_java:
+            return [str(PROGRAM)]
+        class_path = toolbox.java_program(toolbox.ROOT / "bench/WideLoad.java")
+        options = ["-Xms512m", "-Xmx512m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
+        return ["java", *options, "-XX:+UseSerialGC", "-cp", class_path, "WideLoad"]
 
     def arguments(self) -> list[str]:
         return [
@@ -112,7 +120,7 @@ class Load:
 def run_load(broker: Broker, topic: str, shape: Shape, *extra: str) -> Iterator[Load]:
     """Yields a load that is set up on a new topic. At the end its records are checked."""
     command: Sequence[str] = [
-        str(PROGRAM),
+        *shape.program(),
         f"--bootstrap={broker.bootstrap}",
         f"--topic={topic}",
         *extra,

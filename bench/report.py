@@ -40,6 +40,7 @@ TARGETS = (
     Target("steady", "steady_cpu_us_per_record", "steady, CPU us a record", KAFKA, at_most=0.25),
     Target("steady", "steady_p99_ms", "steady, p99 ms", KAFKA, at_most=0.5),
     Target("wide", "wide_writes_per_s", "wide, writes a second", KAFKA, at_least=1.5),
+    Target("wide-java", "wide_java_writes_per_s", "wide, Java client", KAFKA, at_least=1.5),
     Target("txn", "txn_commits_per_s", "txn, commits a second", KAFKA, at_least=2),
     Target("start", "idle_mib", "idle memory, MiB", KAFKA, at_most=0.04),
     Target("peak", "peak_mib", "peak memory, MiB", KAFKA, at_most=0.15),
@@ -47,6 +48,7 @@ TARGETS = (
     Target("restart", "restart_s", "restart, s", KAFKA, at_most=0.02),
     Target("single", "single_writes_per_s", "single, writes a second", DURABLE_KAFKA, at_least=2.5),
     Target("wide", "wide_writes_per_s", "wide, writes a second", DURABLE_KAFKA, at_least=15),
+    Target("wide-java", "wide_java_writes_per_s", "wide, Java client", DURABLE_KAFKA, at_least=15),
     Target("txn", "txn_commits_per_s", "txn, commits a second", DURABLE_KAFKA, at_least=10),
 )
 COMPACTION_TARGETS = (

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench import machine, probe
 from bench.driver import Shape, Usage, run_load, usage_when_quiet
@@ -18,6 +18,7 @@ BULK = Shape("bulk", producers=1, partitions=16, record_bytes=1000)
 STEADY = Shape("paced", producers=50, partitions=100, record_bytes=200, rate=5000)
 SINGLE = Shape("waiting", producers=1, partitions=1, record_bytes=1000)
 WIDE = Shape("waiting", producers=16, partitions=1000, record_bytes=200, write_records=50)
+WIDE_JAVA = replace(WIDE, is_java=True)
 TXN = Shape("transaction", producers=8, partitions=16, record_bytes=200, write_records=10)
 
 
@@ -114,7 +115,8 @@ def _timed_runs(
 ) -> Iterator[tuple[dict[str, float], Usage]]:
     os.sync()
     with run_load(broker, topic, shape) as load:
-        load.step("run", method.warm_up_ms(broker))
+        # A Java client needs the long warm-up, whichever the broker.
+        load.step("run", method.kafka_warm_up_ms if shape.is_java else method.warm_up_ms(broker))
         for _ in range(method.run_count):
             before = Usage.of(broker)
             answer = load.step("run", method.run_ms)
@@ -142,6 +144,7 @@ LOADS: dict[str, Callable[[Broker, Method], Samples]] = {
     "steady": steady,
     "single": _rate_of_writes("single", SINGLE, "single_writes_per_s"),
     "wide": _rate_of_writes("wide", WIDE, "wide_writes_per_s"),
+    "wide-java": _rate_of_writes("wide-java", WIDE_JAVA, "wide_java_writes_per_s"),
     "txn": _rate_of_writes("txn", TXN, "txn_commits_per_s"),
 }
 NAMES = ("start", *LOADS, "restart")

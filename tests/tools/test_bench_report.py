@@ -73,7 +73,7 @@ def test_a_quick_run_is_marked_and_never_judged():
 def test_every_workload_has_a_target_and_durable_kafka_runs_only_where_it_is_the_peer():
     assert {target.workload for target in TARGETS} == {*workloads.NAMES, "peak"}
     durable = [name for name in workloads.NAMES if has_target(DURABLE_KAFKA, name)]
-    assert durable == ["single", "wide", "txn"]
+    assert durable == ["single", "wide", "wide-java", "txn"]
 
 
 @pytest.mark.parametrize(
