@@ -37,6 +37,8 @@ struct view log_state_view(const struct log_state *state) {
 bool log_state_must_roll(const struct log_state *state, const struct batch_header *header,
                          int64_t wall_ms, int64_t segment_bytes, int64_t segment_ms) {
     if (state->active.blob == NULL) return true;
+    /* A new epoch may follow the loss of the blob's end, which its key index can outlive. */
+    if (last_epoch(state).offset == state->offsets.end) return true;
     uint64_t size = state->active.end_pos - BLOB_HEADER_BYTES + header->size;
     if (size > (uint64_t)segment_bytes || wall_ms - state->origin.wall_ms > segment_ms) return true;
     /* Retention goes by records' timestamps, so new records must not keep old ones alive. */

@@ -42,7 +42,7 @@ static int compare_words(const void *left, const void *right) {
 
 static void check_sort(struct key_model *model, size_t count, size_t item_words) {
     struct pace pace = {model->rig->store, &model->totals};
-    size_t word_count = (size_t)prng_between(&model->prng, 4 * RUN_BLOCK_WORDS, 9000);
+    size_t word_count = (size_t)prng_between(&model->prng, 4 * RUN_BLOCK_WORDS, 3000);
     AUTO_FREE uint64_t *memory = mem_alloc_array(word_count, 8);
     AUTO(sorter) sorter = sorter_of(item_words, (struct words){memory, word_count}, &pace);
     AUTO_FREE uint64_t *items = mem_alloc_array(count, RUN_WIDE_WORDS * 8);
@@ -67,7 +67,7 @@ static void check_sort(struct key_model *model, size_t count, size_t item_words)
 
 static void the_sorter_agrees_with_qsort_in_any_number_of_passes(void **state) {
     AUTO(key_model) *model = key_model_open(test_seed(), 1);
-    static const size_t counts[] = {0, 1, 2, 127, 508, 509, 3000, 20000};
+    static const size_t counts[] = {0, 1, 2, 31, 124, 125, 3000, 20000};
     for (int run = 0; run < test_size(2, 50); run++) {
         for (size_t i = 0; i < COUNT_OF(counts); i++) {
             check_sort(model, counts[i], 1);
@@ -267,6 +267,23 @@ static void damage_to_any_part_of_a_key_index_rebuilds_it(void **state) {
     }
 }
 
+/* A key index can survive a power cut that the end of its blob does not. It would then speak for
+ * whatever was written in the place of the lost records. */
+static void a_blob_whose_end_may_be_lost_takes_no_more_records(void **state) {
+    AUTO(key_model) *model = key_model_open(test_seed(), 10);
+    struct store_rig *rig = model->rig;
+    store_rig_close(rig);
+    rig->options.durability = STORE_OS;
+    assert_ok(store_rig_open(rig, &err));
+    key_model_append(model, (struct keyed_batch){1, 1});
+    store_rig_checkpoint(rig);
+    store_rig_crash(rig, SIM_POWER_CUT);
+    assert_ok(store_rig_open(rig, &err));
+    for (int i = 0; i < 2; i++) key_model_append(model, (struct keyed_batch){2, 1});
+    key_model_check(model);
+    assert_int_equal(extent_count_of(model), 2);
+}
+
 static void a_damaged_batch_stops_the_round_until_it_is_cut_out(void **state) {
     AUTO(key_model) *model = key_model_open(test_seed(), 100);
     struct sim_disk *disk = &model->rig->sim->disk;
@@ -347,6 +364,7 @@ int main(void) {
         cmocka_unit_test(the_throttle_holds_and_a_cancel_is_prompt),
         cmocka_unit_test(a_reader_keeps_its_view),
         cmocka_unit_test(damage_to_any_part_of_a_key_index_rebuilds_it),
+        cmocka_unit_test(a_blob_whose_end_may_be_lost_takes_no_more_records),
         cmocka_unit_test(a_damaged_batch_stops_the_round_until_it_is_cut_out),
         cmocka_unit_test(a_failure_of_any_disk_call_loses_nothing),
         cmocka_unit_test(on_a_nearly_full_disk_space_comes_back_a_blob_at_a_time),
