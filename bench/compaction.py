@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.driver import BenchError, Load, Shape, Usage, run_load, usage_when_quiet
 from bench.report import KAFKA, VARVE, VARVE_BASELINE
@@ -85,7 +86,9 @@ class Compaction:
         for side, count in ((VARVE_BASELINE, key_count), (name, 10 * key_count)):
             with self._new_broker(name, _settings(MIB // 4)) as broker:
                 _fill(broker, SMALL_KEYED, count)
-                broker.restart()  # So that the peak of its memory is that of the round.
+                broker.restart()  # These three leave only the round in the peak of its memory.
+                usage_when_quiet(broker)
+                Path(f"/proc/{broker.pid}/clear_refs").write_text("5")
                 with run_load(broker, TOPIC, SMALL_KEYED) as load:
                     before = Usage.of(broker)
                     seconds, _ = _compact(broker, load, count, 30 * self._method.time_limit_s)

@@ -157,6 +157,7 @@ static void end_round(struct task *task) {
     mutex_lock(&cleaner->mutex);
     candidate->is_running = false;
     candidate->extent_count_max = 0;
+    if (lane->round.freed_bytes > 0) candidate->retry_ms = 0;
     if (tries_again) {
         bool is_short = lane->outcome.code == ERR_NO_SPACE;
         if (is_short) candidate->extent_count_max = shorter_count(&lane->round);

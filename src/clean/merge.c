@@ -20,16 +20,17 @@ enum {
 };
 
 size_t merge_width(struct words memory) {
-    return MIN(memory.count / (RUN_BLOCK_WORDS + INPUT_WORDS + NODE_WORDS), WIDTH_MAX);
+    return MIN(memory.count / (RUN_BLOCK_WORDS + INPUT_WORDS + 2 * NODE_WORDS), WIDTH_MAX);
 }
 
 void merge_init(struct merge *merge, const struct merge_sources *sources, struct words memory,
                 struct pace *pace) {
     size_t count = sources->count;
     CHECK(count <= merge_width(memory));
-    *merge = (struct merge){.count = count};
+    *merge = (struct merge){.count = count, .leaf_count = MIN(count, 1)};
+    while (merge->leaf_count < count) merge->leaf_count *= 2;
     merge->inputs = (void *)words_take(&memory, count * INPUT_WORDS).items;
-    merge->nodes = (void *)words_take(&memory, count * NODE_WORDS).items;
+    merge->nodes = (void *)words_take(&memory, merge->leaf_count * NODE_WORDS).items;
     for (size_t i = 0; i < count; i++) {
         struct words buffer = words_take(&memory, memory.count / (count - i));
         merge->inputs[i] = (struct merge_input){
@@ -45,19 +46,26 @@ static bool is_wanted(const struct merge_input *input) {
     return offset >= input->offsets.start && offset < input->offsets.end;
 }
 
-static struct merge_node advance(struct merge *merge, size_t index, struct error *err) {
+static inline struct merge_node advance(struct merge *merge, size_t index, struct error *err) {
     struct merge_input *input = &merge->inputs[index];
     while ((input->item = run_reader_next(&input->reader, err)) != NULL) {
+        __builtin_prefetch(input->item + 2 * RUN_WIDE_WORDS);
         if (is_wanted(input)) return (struct merge_node){input->item[0], index};
     }
     merge->has_failed |= input->reader.has_failed;
     return (struct merge_node){UINT64_MAX, index};
 }
 
-static bool wins_tie(const struct merge_input *a, const struct merge_input *b) {
-    if (a->item == NULL || b->item == NULL) return b->item == NULL;
-    for (size_t i = 1; i < a->reader.rest.item_words; i++) {
-        if (a->item[i] != b->item[i]) return a->item[i] < b->item[i];
+static const uint64_t *item_of(const struct merge *merge, size_t leaf) {
+    return leaf < merge->count ? merge->inputs[leaf].item : NULL;
+}
+
+static bool wins_tie(const struct merge *merge, size_t leaf, size_t other_leaf) {
+    const uint64_t *a = item_of(merge, leaf);
+    const uint64_t *b = item_of(merge, other_leaf);
+    if (a == NULL || b == NULL) return b == NULL;
+    for (size_t i = 1; i < merge->inputs[leaf].reader.rest.item_words; i++) {
+        if (a[i] != b[i]) return a[i] < b[i];
     }
     return true;
 }
@@ -67,7 +75,7 @@ static inline struct merge_node play(const struct merge *merge, struct merge_nod
                                      struct merge_node rising) {
     bool is_beaten = held->word < rising.word;
     if (__builtin_expect(held->word == rising.word, 0)) {
-        is_beaten = wins_tie(&merge->inputs[held->input], &merge->inputs[rising.input]);
+        is_beaten = wins_tie(merge, held->input, rising.input);
     }
     uint64_t mask = -(uint64_t)is_beaten;
     uint64_t word_change = (held->word ^ rising.word) & mask;
@@ -78,10 +86,11 @@ static inline struct merge_node play(const struct merge *merge, struct merge_nod
 
 /* Each input rises until it finds a match that waits for its first player. */
 static void build_tree(struct merge *merge, struct error *err) {
-    for (size_t i = 0; i < merge->count; i++) merge->nodes[i].input = SIZE_MAX;
-    for (size_t i = 0; i < merge->count && !merge->has_failed; i++) {
-        struct merge_node rising = advance(merge, i, err);
-        size_t node = (merge->count + i) / 2;
+    for (size_t i = 0; i < merge->leaf_count; i++) merge->nodes[i].input = SIZE_MAX;
+    for (size_t i = 0; i < merge->leaf_count && !merge->has_failed; i++) {
+        struct merge_node rising = {UINT64_MAX, i};
+        if (i < merge->count) rising = advance(merge, i, err);
+        size_t node = (merge->leaf_count + i) / 2;
         for (; node > 0 && merge->nodes[node].input != SIZE_MAX; node /= 2) {
             rising = play(merge, &merge->nodes[node], rising);
         }
@@ -91,15 +100,17 @@ static void build_tree(struct merge *merge, struct error *err) {
 
 const uint64_t *merge_next(struct merge *merge, struct error *err) {
     if (merge->count == 0 || merge->has_failed) return NULL;
+    struct merge_node *nodes = merge->nodes;
     if (merge->has_begun) {
-        struct merge_node rising = advance(merge, merge->nodes[0].input, err);
-        for (size_t node = (merge->count + rising.input) / 2; node > 0; node /= 2) {
-            rising = play(merge, &merge->nodes[node], rising);
+        if (item_of(merge, nodes[0].input) == NULL) return NULL;
+        struct merge_node rising = advance(merge, nodes[0].input, err);
+        for (size_t node = (merge->leaf_count + rising.input) / 2; node > 0; node /= 2) {
+            rising = play(merge, &nodes[node], rising);
         }
-        merge->nodes[0] = rising;
+        nodes[0] = rising;
     } else {
         merge->has_begun = true;
         build_tree(merge, err);
     }
-    return merge->has_failed ? NULL : merge->inputs[merge->nodes[0].input].item;
+    return merge->has_failed ? NULL : item_of(merge, nodes[0].input);
 }

@@ -28,6 +28,7 @@ struct merge {
     struct merge_input *inputs; /* The rest is private. */
     struct merge_node *nodes;   /* The winner first, and then the loser of each match. */
     size_t count;
+    size_t leaf_count; /* A power of two, so that each item plays as many matches. */
     bool has_begun;
 };
 

@@ -2,9 +2,6 @@
 
 #include "base/crc32c.h"
 
-/* More at once would not be faster, and would leave the processor's cache. */
-enum { BUFFER_BLOCK_COUNT_MAX = 16 };
-
 struct words words_take(struct words *memory, size_t count) {
     CHECK(count <= memory->count);
     struct words taken = {memory->items, count};
@@ -22,7 +19,8 @@ uint64_t run_end_pos(const struct run *run) {
 
 static struct words whole_blocks(struct words buffer) {
     CHECK(buffer.count >= RUN_BLOCK_WORDS);
-    buffer.count = MIN(buffer.count / RUN_BLOCK_WORDS, BUFFER_BLOCK_COUNT_MAX) * RUN_BLOCK_WORDS;
+    buffer.count =
+        MIN(buffer.count / RUN_BLOCK_WORDS, RUN_BUFFER_BLOCK_COUNT_MAX) * RUN_BLOCK_WORDS;
     return buffer;
 }
 

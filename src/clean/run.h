@@ -7,9 +7,10 @@
 
 enum {
     RUN_WIDE_WORDS = 4,
-    RUN_PAYLOAD_WORDS = 508,
+    RUN_PAYLOAD_WORDS = 124, /* Small, so that little memory merges many runs at once. */
     RUN_BLOCK_WORDS = RUN_PAYLOAD_WORDS + 1,
-    RUN_BLOCK_BYTES = RUN_BLOCK_WORDS * 8,
+    /* A larger buffer would not be faster, and would leave the processor's cache. */
+    RUN_BUFFER_BLOCK_COUNT_MAX = 64,
 };
 
 struct words {

@@ -6,14 +6,14 @@
 #include "clean/radix_sort.h"
 #include "store/stored_log.h"
 
-enum { OUTPUT_BLOCK_COUNT_MAX = 16 };
+#include <math.h>
 
 struct run_head {
     uint64_t count, inverse;
 };
 
 struct sorter sorter_of(size_t item_words, struct words memory, struct pace *pace) {
-    size_t block_count = MIN(memory.count / RUN_BLOCK_WORDS / 8 + 1, OUTPUT_BLOCK_COUNT_MAX);
+    size_t block_count = MIN(memory.count / RUN_BLOCK_WORDS / 12 + 1, RUN_BUFFER_BLOCK_COUNT_MAX);
     struct words output = words_take(&memory, block_count * RUN_BLOCK_WORDS);
     CHECK(merge_width(memory) >= 2);
     return (struct sorter){
@@ -112,11 +112,17 @@ static bool list_runs(struct run *last, uint64_t count, struct merge_sources *ou
     return true;
 }
 
+/* The same width in all passes leaves the largest buffers, and the fewest matches. */
+static uint64_t choose_width(uint64_t run_count, size_t width_max) {
+    double pass_count = ceil(log((double)run_count) / log((double)width_max));
+    return MIN((uint64_t)pow((double)run_count, 1 / pass_count) + 1, width_max);
+}
+
 static bool run_pass(struct sorter *sorter, struct error *err) {
     AUTO(file) *input = TAKE(sorter->scratch);
     AUTO(merge_sources) sources = {0};
     struct run last = {.file = input, .item_words = sorter->item_words};
-    uint64_t width = sorter_width(sorter);
+    uint64_t width = choose_width(sorter->run_count, sorter_width(sorter));
     sorter->scratch_bytes = 0;
     for (uint64_t left = TAKE(sorter->run_count); left > 0; left -= sources.count) {
         if (!list_runs(&last, MIN(left, width), &sources, err)) return false;

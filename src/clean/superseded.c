@@ -68,7 +68,7 @@ static bool merge_indexes(const struct extents *extents, const struct sweep_rule
                           struct error *err) {
     /* A few indexes need little, which leaves more for the offsets. */
     struct words memory = workspace->sorting;
-    size_t merge_words = MIN(memory.count / 2, (extents->count + 2) * 4 * RUN_BLOCK_WORDS);
+    size_t merge_words = MIN(memory.count / 2, (extents->count + 2) * 16 * RUN_BLOCK_WORDS);
     AUTO(index_merge) merge = {sorter_of(RUN_WIDE_WORDS, words_take(&memory, merge_words), pace)};
     *out = sorter_of(1, memory, pace);
     return begin_merge(&merge, extents, workspace, pace, err) &&

@@ -19,7 +19,7 @@ struct workspace workspace_new(int64_t budget_bytes, uint64_t record_count_max) 
         size = MIN(size, record_count_max * ENTRY_BYTES + WORKSPACE_BYTES_MIN);
     }
     struct words memory = {mem_alloc_raw(size), size / 8};
-    struct words block = words_take(&memory, RUN_BLOCK_WORDS);
+    struct words block = words_take(&memory, 4 * RUN_BLOCK_WORDS);
     return (struct workspace){buffer_bytes, block, memory, 2};
 }
 

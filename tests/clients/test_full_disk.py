@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.clients.support import wait_until
-from tests.clients.support.batches import batch
+from tests.clients.support.batches import Record, batch
 from tests.clients.support.raw import Connection, Error
 from tools.brokers import tied_to_caller
 
@@ -16,6 +16,7 @@ MIB = 1 << 20
 DISK_BYTES = 48 * MIB
 VALUE = os.urandom(200_000)
 SETTINGS = {"journal.bytes": 4 * MIB, "disk.reserve.bytes": 8 * MIB, "log.segment.bytes": MIB}
+SETTINGS["log.cleaner.backoff.ms"] = 50
 
 
 class SmallDisk:
@@ -148,3 +149,16 @@ def test_another_program_may_fill_the_disk_and_free_it(disk, broker, raw, topic)
     with Connection(broker) as again:
         assert again.read_values(topic) == dict.fromkeys(range(1, end + 1), VALUE)
         assert again.committed("group", topic) == {0: end}
+
+
+def test_compaction_frees_a_disk_that_has_no_room_for_all_its_key_indexes(broker, raw, topic):
+    data = batch([Record(bytes(100), b"%d" % each) for each in range(2000)])
+    while (result := raw.produce(topic, data)).error_code == Error.NONE:
+        last_offset = result.base_offset
+    configs = [{"name": "cleanup.policy", "value": "compact"}]
+    resource = {"resource_type": 2, "resource_name": topic, "configs": configs}
+    assert raw.call("AlterConfigs", 2, resources=[resource]).responses[0].error_code == Error.NONE
+
+    wait_until(lambda: raw.list_offsets(topic, [0], 0)[0] > last_offset - 20_000, "compaction")
+    assert set(raw.read_values(topic)) >= set(range(last_offset, last_offset + 2000))
+    wait_until(lambda: raw.produce(topic, data).error_code == Error.NONE, "room for producers")
