@@ -5,6 +5,8 @@
 #include "os/socket.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
 
@@ -13,6 +15,8 @@ enum {
     TIMEOUT_S = 30,
     HEADERS_BYTES_MAX = 16 * 1024,
     BODY_BYTES_MAX = 16 * 1024,
+    UNREAD_BYTES_MAX = 64 * 1024,
+    CONNECTION_COUNT_MAX = 16, /* Their descriptors come out of those that main keeps back. */
     SCRAPE_COUNT_MAX = 64,
     PAUSE_MS = 100,
 };
@@ -29,6 +33,9 @@ struct admin {
     struct evhttp *http;
     ARRAY(struct evconnlistener *) listeners;
     struct timer pause;
+    ARRAY(struct evhttp_connection *) connections; /* Longest without a request first. */
+    struct bufferevent *newcomer;                  /* Accepted, and not yet among them. */
+    struct event *enrolment;
 
     bool is_serving;
     void (*write_metrics)(void *context, struct writer *page);
@@ -42,6 +49,46 @@ struct admin {
 
 /* libevent gives a listener's error callback no context of ours. */
 static struct admin *only_admin;
+
+static void forget_connection(struct evhttp_connection *connection, void *context) {
+    struct admin *admin = context;
+    for (size_t i = admin->connections.count; i-- > 0;) {
+        if (admin->connections.items[i] == connection) ARRAY_REMOVE(&admin->connections, i, 1);
+    }
+}
+
+static void list_last(struct admin *admin, struct evhttp_connection *connection) {
+    forget_connection(connection, admin);
+    *ARRAY_PUSH(&admin->connections) = connection;
+    evhttp_connection_set_closecb(connection, forget_connection, admin);
+}
+
+/* libevent 2.1 has no limit on connections, and shows one before its first request only as the
+ * argument of its stream's callbacks. It sets those just after new_stream returns. */
+static void enrol_newcomer(evutil_socket_t fd, short events, void *context) {
+    struct admin *admin = context;
+    if (admin->newcomer == NULL) return;
+    void *connection = NULL;
+    bufferevent_getcb(admin->newcomer, NULL, NULL, NULL, &connection);
+    if (connection != NULL) list_last(admin, connection);
+    bufferevent_decref(TAKE(admin->newcomer));
+}
+
+/* The oldest connection makes room, so that idle ones cannot shut out a probe. */
+static struct bufferevent *new_stream(struct event_base *base, void *context) {
+    struct admin *admin = context;
+    enrol_newcomer(-1, 0, admin);
+    if (admin->connections.count >= CONNECTION_COUNT_MAX) {
+        bufferevent_trigger_event(evhttp_connection_get_bufferevent(admin->connections.items[0]),
+                                  BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+    }
+    admin->newcomer = bufferevent_socket_new(base, -1, 0);
+    CHECK(admin->newcomer != NULL);
+    bufferevent_incref(admin->newcomer);
+    bufferevent_setwatermark(admin->newcomer, EV_READ, 0, UNREAD_BYTES_MAX);
+    event_active(admin->enrolment, 0, 0);
+    return admin->newcomer;
+}
 
 static void respond(struct evhttp_request *request, int status, const char *type,
                     struct bytes body) {
@@ -117,6 +164,7 @@ static const struct page *find_page(struct evhttp_request *request) {
 
 static void on_request(struct evhttp_request *request, void *context) {
     struct admin *admin = context;
+    list_last(admin, evhttp_request_get_connection(request));
     const struct page *page = find_page(request);
     if (page == NULL) {
         respond_text(request, HTTP_NOTFOUND, "no such page: try /ready or /metrics\n");
@@ -147,7 +195,9 @@ static void start_http(void *context) {
     struct admin *admin = context;
     struct event_base *base = real_host_event_base(admin->host, ADMIN_LOOP);
     admin->http = evhttp_new(base);
-    CHECK(admin->http != NULL);
+    admin->enrolment = event_new(base, -1, 0, enrol_newcomer, admin);
+    CHECK(admin->http != NULL && admin->enrolment != NULL);
+    evhttp_set_bevcb(admin->http, new_stream, admin);
     evhttp_set_timeout(admin->http, TIMEOUT_S);
     evhttp_set_max_headers_size(admin->http, HEADERS_BYTES_MAX);
     evhttp_set_max_body_size(admin->http, BODY_BYTES_MAX);
@@ -187,6 +237,7 @@ static void stop_http(void *context) {
     struct admin *admin = context;
     CHECK(!admin->is_serving);
     executor_cancel_timer(admin->host->executor, &admin->pause);
+    event_free(admin->enrolment);
     evhttp_free(admin->http);
 }
 
@@ -196,6 +247,7 @@ void admin_close(struct admin *admin) {
     only_admin = NULL;
     listening_sockets_close(&admin->sockets);
     ARRAY_DEINIT(&admin->listeners);
+    ARRAY_DEINIT(&admin->connections);
     mem_free(admin->url);
     mem_free(admin);
 }

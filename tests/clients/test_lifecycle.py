@@ -167,3 +167,18 @@ def test_a_bad_http_request_leaves_the_admin_port_serving(varve, sent):
             reply = b""
     assert reply == b"" or reply.split()[1].startswith(b"4")
     assert varve.admin_get("/ready")[0] == 200
+
+
+def test_idle_admin_connections_stop_neither_storage_nor_probes(start_broker):
+    broker = start_broker({"checkpoint.interval.ms": 50}, open_files_max=256)
+    with Connection(broker) as raw, ExitStack() as stack:
+        raw.create_topic("events", 20)
+        for number in range(300):
+            idle = socket.create_connection((LOOPBACK, broker.admin_port), PATIENCE_S)
+            stack.enter_context(idle).sendall(b"GET /metrics HTTP/1.1\r\n\r\n" * (number % 3))
+        wait_until(lambda: broker.admin_get("/metrics")[0] == 200, "the scrapes to drain")
+        assert broker.metrics()["process_open_fds"] < 100
+        for partition in range(20):
+            assert raw.append("events", [bytes(900_000)], partition) == 0
+        assert broker.admin_get("/ready")[0] == 200
+    assert " ERROR " not in broker.log_text()
