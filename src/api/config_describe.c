@@ -1,6 +1,6 @@
 /* DescribeConfigs and ListConfigResources. */
+#include "api/records.h"
 #include "api/repeats.h"
-#include "api/topic_call.h"
 #include "api/topic_handlers.h"
 #include "catalog/description.h"
 #include "wire/messages.h"
@@ -72,8 +72,7 @@ static void list_topic(struct listing *listing) {
                arena_format(&listing->request->arena, "%s", err.text));
         return;
     }
-    const struct topic *topic =
-        request_hold_topic(listing->request, topics_find(listing->services->topics, name));
+    const struct topic *topic = records_find_topic(listing->services, listing->request, name);
     if (topic == NULL) {
         refuse(listing, KAFKA_UNKNOWN_TOPIC_OR_PARTITION, "the topic does not exist");
         return;

@@ -42,12 +42,3 @@ void topic_call_submit(struct topic_call *call, void (*reply)(struct topic_call 
 int16_t topic_call_error(struct topic_call *call, const struct topic_change *change) {
     return (int16_t)request_count_error(call->request, change->error);
 }
-
-static void release_topic(void *topic) {
-    topic_unref(topic);
-}
-
-struct topic *request_hold_topic(struct request *request, struct topic *topic) {
-    if (topic != NULL) request_hold(request, release_topic, topic);
-    return topic;
-}

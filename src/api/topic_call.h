@@ -29,6 +29,3 @@ void topic_call_submit(struct topic_call *call, void (*reply)(struct topic_call 
 
 /* A change's error, counted, for the reply. */
 int16_t topic_call_error(struct topic_call *call, const struct topic_change *change);
-
-/* Takes a reference, which may be NULL, and keeps it until the reply is sent. Returns `topic`. */
-struct topic *request_hold_topic(struct request *request, struct topic *topic);

@@ -1,4 +1,5 @@
 /* DescribeTopicPartitions: topics in order of name, a limited number of partitions at a time. */
+#include "api/repeats.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
 #include "partition/partition.h"
@@ -11,10 +12,6 @@ struct names {
     size_t count;
 };
 
-static int compare_names(const void *a, const void *b) {
-    return bytes_compare(*(const struct bytes *)a, *(const struct bytes *)b);
-}
-
 /* Sorted, and maybe with repeats. */
 static struct names list_names(struct request *request, const struct topic_list *all) {
     const struct describe_topic_partitions_request *body = request->body;
@@ -22,7 +19,9 @@ static struct names list_names(struct request *request, const struct topic_list 
         ARENA_ARRAY(&request->arena, struct bytes, all->count + body->topics.count)};
     ARRAY_EACH(topic, all) names.items[names.count++] = bytes_of((*topic)->name);
     ARRAY_EACH(asked, &body->topics) names.items[names.count++] = asked->name;
-    if (body->topics.count > 1) qsort(names.items, names.count, sizeof *names.items, compare_names);
+    if (body->topics.count > 1) {
+        qsort(names.items, names.count, sizeof *names.items, repeats_compare_names);
+    }
     return names;
 }
 
