@@ -16,6 +16,7 @@ struct broker {
     struct memory_pools pools;
     struct dispatcher dispatcher;
     struct record_traffic traffic;
+    struct budget inflation_turn;
     struct retention *retention;
     struct cleaner *cleaner;
 
@@ -76,6 +77,8 @@ static void write_topics_metrics(struct broker *broker, struct writer *page) {
 static bool open_records(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     services->traffic = &broker->traffic;
+    services->inflation_turn = &broker->inflation_turn;
+    budget_init(services->inflation_turn, services->host.executor, 1);
     services->fetch_sessions = fetch_sessions_new(&(struct fetch_sessions_options){
         .random = services->host.random,
         .count_max = (size_t)services->settings->fetch_session_count_max,
@@ -93,6 +96,7 @@ static void stop_records(struct broker *broker, struct task *stopped) {
 static void close_records(struct broker *broker) {
     retention_free(broker->retention);
     fetch_sessions_free(broker->services.fetch_sessions);
+    budget_deinit(&broker->inflation_turn);
 }
 
 static void write_records_metrics(struct broker *broker, struct writer *page) {

@@ -358,7 +358,9 @@ static void follow_in_session(struct fetch *fetch) {
         struct bytes topic = topic_key(fetch, sent->topic, &sent->topic_id);
         ARRAY_EACH(asked, &sent->partitions) {
             struct fetch_slot *slot = fetch_session_put(session, topic, asked);
-            if (!fetch->is_incremental) fetch->named.items[fetch->named.count++] = slot;
+            /* Each slot of a new session is due. A repeat adds none, and is answered once. */
+            bool is_new = !fetch->is_incremental && session->slots.due.count > fetch->named.count;
+            if (is_new) fetch->named.items[fetch->named.count++] = slot;
         }
     }
     if (!fetch->is_incremental) return;

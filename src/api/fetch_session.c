@@ -48,9 +48,9 @@ struct fetch_slot *fetch_session_put(struct fetch_session *session, struct bytes
     struct bytes key = make_key(topic, asked->partition, buffer);
     struct session_slot *kept = find_slot(session, key);
     if (kept == NULL) {
+        topic.size = key.size - sizeof(int32_t); /* Or each partition would copy a huge name. */
         kept = mem_alloc(slot_cost_bytes(topic.size));
-        memcpy(kept->key, &asked->partition, sizeof(int32_t));
-        mem_copy(kept->key + sizeof(int32_t), topic.data, topic.size);
+        memcpy(kept->key, key.data, key.size);
         kept->slot.topic = bytes_at(kept->key + sizeof(int32_t), topic.size);
         kept->slot.reported_start = kept->slot.reported_end = -1;
         HASH_ADD_KEYPTR(hh, session->table, kept->key, key.size, kept);

@@ -15,6 +15,8 @@ enum {
     /* A hop to a worker costs more than inflating a little. These bound a loop's work. */
     LOOP_COMPRESSED_BYTES_MAX = 32 * 1024,
     LOOP_INFLATION_MAX = 64,
+    /* A batch may take a few times its inflated size to check, so larger ones take turns. */
+    SHARED_INFLATED_BYTES_MAX = 16 * 1024 * 1024,
     /* Recompressed batches wait to be appended until they take this much. */
     SCRATCH_BYTES_MAX = 4 * 1024 * 1024,
     CORKED_BYTES_MAX = 256 * 1024,
@@ -40,6 +42,8 @@ struct produce {
     enum stage stage;   /* Of the first item that is not done. */
     size_t added_count; /* Items that have been put to the transaction coordinator. */
     size_t loop_compressed_bytes;
+    size_t listed_count; /* Of bad records, in all batches. */
+    bool has_turn;       /* Or waits for it. */
     bool has_appended;
     struct arena scratch; /* Batches that validation rewrote. */
     struct task task;
@@ -78,7 +82,8 @@ static void record_verdict(struct produce *produce, struct item *item, enum kafk
         return;
     }
     struct arena *arena = &produce->request->arena;
-    size_t count = verdict->bad_records.count;
+    size_t count = MIN(verdict->bad_records.count, BATCH_BAD_RECORDS_MAX - produce->listed_count);
+    produce->listed_count += count;
     answer->error_message = arena_copy(arena, bytes_of(verdict->message));
     answer->record_errors.items = produce_response_record_error_array(arena, count);
     answer->record_errors.count = count;
@@ -121,14 +126,28 @@ static bool has_more_to_validate(const struct produce *produce) {
            produce->scratch.held_bytes < SCRATCH_BYTES_MAX;
 }
 
+/* False if the batch must be tried again with the turn to inflate. Gives that turn back. */
+static bool validate_in_full(struct produce *produce, struct item *item) {
+    struct batch_rules rules = rules_for(produce, item->topic);
+    bool is_trial = !produce->has_turn && rules.limits.batch_bytes_max > SHARED_INFLATED_BYTES_MAX;
+    if (is_trial) rules.limits.batch_bytes_max = SHARED_INFLATED_BYTES_MAX;
+    struct batch_verdict verdict;
+    enum kafka_error error = batch_validate(item->batch, &rules, &produce->scratch, &verdict);
+    if (TAKE(produce->has_turn)) budget_release(produce->services->inflation_turn, 1);
+    if (is_trial && error == KAFKA_MESSAGE_TOO_LARGE) return false;
+    record_verdict(produce, item, error, &verdict);
+    return true;
+}
+
 static void validate_on_worker(struct task *task) {
     struct produce *produce = CONTAINER_OF(task, struct produce, task);
     do {
-        struct item *item = &produce->items[produce->validated_count++];
-        struct batch_rules rules = rules_for(produce, item->topic);
-        struct batch_verdict verdict;
-        enum kafka_error error = batch_validate(item->batch, &rules, &produce->scratch, &verdict);
-        record_verdict(produce, item, error, &verdict);
+        while (!validate_in_full(produce, &produce->items[produce->validated_count])) {
+            produce->has_turn = true;
+            produce->claim = (struct budget_claim){.bytes = 1, .granted = task};
+            if (!budget_acquire(produce->services->inflation_turn, &produce->claim)) return;
+        }
+        produce->validated_count++;
     } while (has_more_to_validate(produce));
     produce->task = task_on(produce->request->loop, advance);
     executor_post(produce->services->host.executor, &produce->task);

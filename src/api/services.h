@@ -10,7 +10,8 @@ struct services {
     struct host host;
     const struct broker_settings *settings;
     struct uuid cluster_id;
-    struct budget *reply_budget; /* For the records that fetches read. */
+    struct budget *reply_budget;   /* For the records that fetches read. */
+    struct budget *inflation_turn; /* Of one unit, for the check of a batch that inflates hugely. */
     struct store *store;
     struct topics *topics;
     struct record_traffic *traffic;
