@@ -189,6 +189,21 @@ bool pipeline_blocks_others(const struct pipeline *pipeline) {
     return false;
 }
 
+static bool starves_others(const struct list *exchanges, int64_t since_us) {
+    LIST_EACH(link, exchanges) {
+        const struct chunk *frame = exchange_at(link)->request.frame;
+        if (frame != NULL && budget_is_starved(frame->budget, since_us)) return true;
+    }
+    return false;
+}
+
+void pipeline_give_way(struct pipeline *pipeline, int64_t since_us) {
+    if (starves_others(&pipeline->begun, since_us) ||
+        starves_others(&pipeline->waiting, since_us)) {
+        cancel_parked(pipeline);
+    }
+}
+
 const char *pipeline_failure(const struct pipeline *pipeline) {
     const struct exchange *first = exchange_at(pipeline->begun.first);
     return first == NULL ? NULL : first->failure;

@@ -61,5 +61,9 @@ bool pipeline_is_idle(const struct pipeline *pipeline);
 /* True if unsent output holds memory that others wait for. */
 bool pipeline_blocks_others(const struct pipeline *pipeline);
 
+/* Cancels a parked request if it, or one behind it, holds memory that a frame has been waiting for
+ * since `since_us`. That frame may be the very produce or join that the request waits for. */
+void pipeline_give_way(struct pipeline *pipeline, int64_t since_us);
+
 /* Why the connection must now be closed, or NULL. The caller logs it. */
 const char *pipeline_failure(const struct pipeline *pipeline);

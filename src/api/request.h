@@ -52,11 +52,12 @@ void request_mark_appended(struct request *request);
 
 /* For a request that may wait long, such as a parked fetch or join. `cancel` is called at most
  * once, from a task on the request's loop, when the client has hung up or the broker is stopping,
- * also if that happened earlier. The handler must then end the request soon, in `cancel` or later,
- * and in any of the three ways. NULL removes the hook, and so does ending the request. */
+ * also if that happened earlier, or when others have long waited for the connection's memory. The
+ * handler must then end the request soon, in `cancel` or later, and in any of the three ways. NULL
+ * removes the hook, and so does ending the request. */
 void request_on_cancel(struct request *request, void (*cancel)(void *context), void *context);
 
-/* True once a hook has been called, or would be. */
+/* True once the client has hung up or the broker is stopping. */
 bool request_is_cancelled(const struct request *request);
 
 /* These keep something while the reply may need it: a reference that the call takes, bytes

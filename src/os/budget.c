@@ -76,3 +76,10 @@ bool budget_has_waiters(struct budget *budget) {
     LOCK_SCOPE(&budget->mutex);
     return budget->claims.count > 0;
 }
+
+bool budget_is_starved(struct budget *budget, int64_t since_us) {
+    LOCK_SCOPE(&budget->mutex);
+    if (budget->claims.first == NULL) return false;
+    int64_t made_us = CONTAINER_OF(budget->claims.first, struct budget_claim, link)->since_us;
+    return made_us != 0 && made_us <= since_us;
+}

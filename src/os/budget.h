@@ -19,6 +19,7 @@ struct budget {
 struct budget_claim {
     size_t bytes;
     struct task *granted;
+    int64_t since_us; /* When it was made, or 0 if nobody asks. */
     struct link link;
 };
 
@@ -42,3 +43,6 @@ void budget_release(struct budget *budget, size_t bytes);
 
 size_t budget_used_bytes(struct budget *budget);
 bool budget_has_waiters(struct budget *budget);
+
+/* True if the first waiting claim was made at or before `since_us`. */
+bool budget_is_starved(struct budget *budget, int64_t since_us);

@@ -268,9 +268,7 @@ static void on_next_turn(struct task *task) {
 }
 
 /* Why it keeps memory from others, or NULL if it does not. */
-static const char *find_stall(const struct connection *connection, int64_t now_us) {
-    int64_t timeout_ms = services_of(connection)->settings->socket_stall_timeout_ms;
-    int64_t stalled_us = now_us - timeout_ms * 1000;
+static const char *find_stall(const struct connection *connection, int64_t stalled_us) {
     const struct chunk *frame = connection->framer.frame;
     if (frame != NULL && connection->receiving.since_us <= stalled_us &&
         memory_pool_is_short(frame->budget)) {
@@ -306,7 +304,10 @@ static void inspect(struct task *task) {
     probe(connection);
     if (connection->is_closed) return;
     int64_t now_us = now_us_of(connection);
-    const char *stall = find_stall(connection, now_us);
+    int64_t timeout_ms = services_of(connection)->settings->socket_stall_timeout_ms;
+    int64_t stalled_us = now_us - timeout_ms * 1000;
+    pipeline_give_way(connection->pipeline, stalled_us);
+    const char *stall = find_stall(connection, stalled_us);
     if (connection->drain_end_us != 0 && now_us >= connection->drain_end_us) {
         close_connection(connection);
     } else if (stall != NULL) {

@@ -63,7 +63,8 @@ static bool admit(struct framer *framer, struct error *err) {
 
     framer->frame_count++;
     struct budget *budget = memory_pools_for_frame(framer->dispatcher->pools, key, size);
-    framer->claim = (struct budget_claim){chunk_cost_bytes(size), framer->granted};
+    int64_t now_us = clock_now_us(framer->dispatcher->services->host.clock);
+    framer->claim = (struct budget_claim){chunk_cost_bytes(size), framer->granted, now_us};
     if (budget_acquire(budget, &framer->claim)) {
         begin_frame(framer, budget);
     } else {

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kafka.codec import zstd_encode
 
+from tests.clients.support import wait_until
 from tests.clients.support.batches import batch, encode_record
 from tests.clients.support.raw import Connection, Error, fetch_fields, produce_fields
 
@@ -62,3 +63,31 @@ def test_batches_that_inflate_hugely_all_get_their_turn(varve, topic):
 def test_batches_that_inflate_hugely_are_not_held_together(varve, topic):
     produce_inflating(varve, topic, 60 * MIB, 12)
     assert varve.peak_resident_bytes() < 4 * 60 * MIB
+
+
+def await_request_bytes(broker, size):
+    name = 'varve_memory_used_bytes{pool="requests"}'
+    wait_until(lambda: broker.metrics()[name] >= size, "the requests to be read")
+
+
+@pytest.mark.settings({**SMALL_POOLS, "message.max.bytes": 8 * MIB})
+def test_a_parked_fetch_gives_way_to_the_produce_that_it_waits_for(varve, raw, topic):
+    with Connection(varve) as parked:
+        parked.send("Fetch", 12, **repeated_fetch(topic, 300, min_bytes=1, max_wait_ms=FOREVER_MS))
+        await_request_bytes(varve, 1)
+        assert raw.append(topic, [bytes(6 * MIB)]) == 0  # It needs the whole pool.
+        assert parked.receive().error_code == Error.NONE
+
+
+@pytest.mark.settings({**SMALL_POOLS, "group.initial.rebalance.delay.ms": FOREVER_MS})
+def test_produces_behind_a_parked_join_do_not_stop_other_producers(varve, raw, topic):
+    join = {"group_id": "g", "session_timeout_ms": 6000, "rebalance_timeout_ms": FOREVER_MS}
+    join |= {"protocol_type": "consumer", "protocols": [{"name": "range", "metadata": b""}]}
+    raw.await_coordinator("g")
+    with Connection(varve) as parked:
+        parked.send("JoinGroup", 3, **join)
+        for _ in range(5):
+            parked.send("Produce", 9, **produce_fields(topic, {0: batch([bytes(900_000)])}))
+        await_request_bytes(varve, 5 * 900_000)
+        assert raw.produce(topic, batch([bytes(900_000)])).error_code == Error.NONE
+        assert parked.receive().error_code == Error.COORDINATOR_NOT_AVAILABLE
