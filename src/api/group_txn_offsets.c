@@ -7,14 +7,41 @@
 #include "txn/coordinator.h"
 #include "wire/messages.h"
 
-enum { ABORTABLE_VERSION = 4, SELF_ADDING_VERSION = 5 };
+enum { ABORTABLE_VERSION = 4, SELF_ADDING_VERSION = 5, TOPIC_IDS_VERSION = 6 };
 
 struct txn_commit {
     struct group_relay *relay;
     struct task step;
     struct txn_partition partition;
     struct txn_call admission;
+    struct offset_commit_response unknown; /* An error for each partition that does not exist. */
 };
+
+/* False if no partition exists, so that there is nothing to add to the transaction. */
+static bool find_partitions(struct txn_commit *commit) {
+    const struct services *services = commit->relay->services;
+    struct request *request = commit->relay->request;
+    const struct txn_offset_commit_request *body = request->body;
+    bool has_ids = request->version >= TOPIC_IDS_VERSION;
+    bool has_any = false;
+    commit->unknown.topics.items =
+        offset_commit_response_topic_array(&request->arena, body->topics.count);
+    ARRAY_EACH(asked, &body->topics) {
+        AUTO(topic) *topic = has_ids ? topics_find_id(services->topics, asked->topic_id)
+                                     : topics_find(services->topics, asked->name);
+        enum kafka_error error =
+            topic == NULL && has_ids ? KAFKA_UNKNOWN_TOPIC_ID : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        struct offset_commit_response_partition *answer =
+            offset_commit_response_partition_array(&request->arena, asked->partitions.count);
+        commit->unknown.topics.items[commit->unknown.topics.count++].partitions.items = answer;
+        ARRAY_EACH(each, &asked->partitions) {
+            bool exists = topic_partition(topic, each->partition_index) != NULL;
+            (answer++)->error_code = (int16_t)(exists ? KAFKA_NONE : error);
+            has_any |= exists;
+        }
+    }
+    return has_any;
+}
 
 static struct offset_commit_request *as_commit(const struct txn_offset_commit_request *body,
                                                struct arena *arena) {
@@ -81,7 +108,7 @@ static void fill_response(struct group_relay *relay, const struct offset_commit_
 }
 
 static void refuse(struct group_relay *relay, enum kafka_error error) {
-    fill_response(relay, &(struct offset_commit_response){0}, error);
+    fill_response(relay, &((struct txn_commit *)relay->context)->unknown, error);
     request_reply(relay->request, relay->response);
 }
 
@@ -142,7 +169,9 @@ void handle_txn_offset_commit(const struct services *services, struct request *r
     commit->relay = group_relay_new(services, request, &plan, 1);
     commit->relay->context = commit;
     commit->step = task_on(request->loop, ask_for_admission);
-    if (groups_is_ready(services->groups)) {
+    if (!find_partitions(commit)) {
+        refuse(commit->relay, KAFKA_UNKNOWN_TOPIC_OR_PARTITION);
+    } else if (groups_is_ready(services->groups)) {
         ask_for_admission(&commit->step);
     } else {
         groups_await(services->groups, &commit->step);

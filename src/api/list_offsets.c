@@ -85,6 +85,7 @@ static void answer_queries(struct listing *listing) {
         if (query->answer->error_code != KAFKA_NONE) continue;
         query->answer->error_code = (int16_t)answer_query(listing, query);
     }
+    size_t topic_count = 0;
     ARRAY_EACH(topic, &listing->response.topics) {
         size_t count = 0;
         ARRAY_EACH(answer, &topic->partitions) {
@@ -92,8 +93,11 @@ static void answer_queries(struct listing *listing) {
             request_count_error(listing->request, answer->error_code);
             topic->partitions.items[count++] = *answer;
         }
+        bool is_only_repeats = count == 0 && topic->partitions.count > 0;
         topic->partitions.count = count;
+        if (!is_only_repeats) listing->response.topics.items[topic_count++] = *topic;
     }
+    listing->response.topics.count = topic_count;
 }
 
 static void reply(struct task *task) {

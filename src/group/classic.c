@@ -45,6 +45,9 @@ void classic_release(struct step *step, struct group *group, struct member *memb
 }
 
 void classic_evict(struct step *step, struct group *group, struct member *member) {
+    if (member->held != NULL && member->held->kind == GROUP_CALL_JOIN) {
+        ((struct join_group_response *)member->held->response)->member_id = bytes_of("");
+    }
     classic_release(step, group, member, KAFKA_UNKNOWN_MEMBER_ID);
     member_remove(step->shard, group, member);
 }

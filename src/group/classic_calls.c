@@ -6,6 +6,7 @@
 
 enum {
     KNOWN_ID_VERSION = 4,
+    NAMED_PROTOCOL_VERSION = 5,
     SKIP_ASSIGNMENT_VERSION = 9,
     ID_PREFIX_BYTES_MAX = 1024,
     ID_SUFFIX_BYTES = 37,
@@ -84,7 +85,7 @@ static enum kafka_error join_as_new(struct step *step, struct group *group, stru
     struct member *member = member_add(step->shard, group, id);
     member_set_instance(group, member, request->group_instance_id);
     classic_update_member(member, call);
-    if (group->classic.leader == NULL) group->classic.leader = member;
+    if (group->classic.leader == NULL) group->classic.leader = group->members; /* The oldest. */
     group->classic.has_newcomer = true;
     return join_rebalance(step, group, member, call, "a member joined");
 }
@@ -198,12 +199,21 @@ static enum kafka_error check_join(struct step *step, const struct group *group,
     return is_consistent(group, request) ? KAFKA_NONE : KAFKA_INCONSISTENT_GROUP_PROTOCOL;
 }
 
+/* The client forgets an id that a full group refused, so no rebalance should wait for it. */
+static void withdraw_invitation(struct step *step, struct group *group, struct bytes id) {
+    struct invitation *invitation = classic_find_invitation(group, id);
+    if (invitation == NULL) return;
+    classic_drop_invitation(group, invitation);
+    classic_try_complete(step, group);
+}
+
 enum kafka_error classic_join(struct step *step, struct group *group, struct group_call *call) {
     const struct join_group_request *request = call->request;
     struct join_group_response *response = call->response;
     response->member_id = request->member_id;
     response->protocol_name = bytes_of(NULL);
     enum kafka_error error = check_join(step, group, call);
+    if (error == KAFKA_GROUP_MAX_SIZE_REACHED) withdraw_invitation(step, group, request->member_id);
     if (error != KAFKA_NONE) return error;
     if (group == NULL) group = group_create(step, call);
     if (group == NULL) return call->error;
@@ -264,6 +274,10 @@ static bool differs(struct bytes given, struct bytes actual) {
 
 enum kafka_error classic_sync(struct step *step, struct group *group, struct group_call *call) {
     const struct sync_group_request *request = call->request;
+    if (call->version >= NAMED_PROTOCOL_VERSION &&
+        (bytes_is_null(request->protocol_type) || bytes_is_null(request->protocol_name))) {
+        return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
+    }
     if (call->group_id.size == 0) return KAFKA_INVALID_GROUP_ID;
     struct member *member = NULL;
     enum kafka_error error = check_member(group, request->member_id, request->group_instance_id,

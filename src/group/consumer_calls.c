@@ -4,8 +4,12 @@
 #include "group/records.h"
 #include "group/subscription.h"
 
+/* White space alone counts as empty. */
 static bool is_empty_text(struct bytes text) {
-    return !bytes_is_null(text) && text.size == 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] > ' ') return false;
+    }
+    return !bytes_is_null(text);
 }
 
 static bool names_subscription(const struct consumer_group_heartbeat_request *request) {
@@ -16,10 +20,9 @@ static bool names_subscription(const struct consumer_group_heartbeat_request *re
 static const char *find_flaw(const struct group_call *call) {
     const struct consumer_group_heartbeat_request *request = call->request;
     int32_t epoch = request->member_epoch;
-    if (request->member_id.size == 0 && (call->version > 0 || epoch > 0 || epoch == EPOCH_LEAVE)) {
-        return "The member id is empty.";
-    }
-    if (call->group_id.size == 0) return "The group id is empty.";
+    bool needs_id = call->version > 0 || epoch > 0 || epoch == EPOCH_LEAVE;
+    if (needs_id && is_empty_text(request->member_id)) return "The member id is empty.";
+    if (is_empty_text(call->group_id)) return "The group id is empty.";
     if (is_empty_text(request->instance_id)) return "The instance id is empty.";
     if (is_empty_text(request->rack_id)) return "The rack id is empty.";
     if (epoch < EPOCH_AWAY) return "The member epoch is below -2.";
@@ -211,7 +214,8 @@ static void admit(struct step *step, struct group *group, struct member *member,
     } else if (!bytes_equal(member->id, id) || member->epoch == EPOCH_AWAY) {
         consumer_replace(step, group, member, id);
     }
-    if (update_member(step, group, member, call) || is_new) {
+    /* A new member that subscribes to nothing leaves the target as it is. */
+    if (update_member(step, group, member, call)) {
         consumer_note_subscription(step, group, member);
     }
     consumer_update_target(step, group);

@@ -31,6 +31,7 @@ struct commit {
     struct topic_facts *topics; /* One for each of the request's. */
     size_t known_count;         /* Of partitions that exist. */
     size_t record_bytes;
+    size_t metadata_bytes_max;
 };
 
 /* Shapes the response, with the errors that do not depend on the group. */
@@ -38,6 +39,7 @@ static void resolve_commit(struct step *step, struct commit *commit) {
     const struct offset_commit_request *request = commit->request;
     struct arena *arena = commit->call->arena;
     bool has_ids = commit->call->version >= (commit->is_transactional ? 6 : 10);
+    commit->metadata_bytes_max = (size_t)step->shard->config->offset_metadata_bytes_max;
     commit->topics = ARENA_ARRAY(arena, struct topic_facts, request->topics.count);
     commit->response->topics.items =
         offset_commit_response_topic_array(arena, request->topics.count);
@@ -91,12 +93,14 @@ static enum kafka_error check_classic_committer(struct step *step, struct group 
     return KAFKA_NONE;
 }
 
-/* Whether the member has held every partition of the commit since the epoch that it names. */
+/* Whether the member has held every partition that would be stored since the epoch that it names.
+ */
 static bool has_held_since(const struct member *member, const struct commit *commit) {
     const struct offset_commit_request *request = commit->request;
     for (size_t i = 0; i < request->topics.count; i++) {
         ARRAY_EACH(partition, &request->topics.items[i].partitions) {
             if (!has_partition(&commit->topics[i], partition->partition_index)) continue;
+            if (partition->committed_metadata.size > commit->metadata_bytes_max) continue;
             struct partition_ref wanted = {commit->topics[i].id, partition->partition_index};
             const struct partition_ref *held = partition_set_find(&member->assigned, &wanted);
             if (held == NULL) held = partition_set_find(&member->revoking, &wanted);
@@ -243,7 +247,7 @@ static void fetch_all(struct step *step, const struct group *group, struct group
 static enum kafka_error check_fetcher(const struct group *group,
                                       const struct offset_fetch_request_group *request) {
     if (group == NULL || group->type == GROUP_CLASSIC) return KAFKA_NONE;
-    if (request->member_id.size == 0 && request->member_epoch < 0) return KAFKA_NONE;
+    if (bytes_is_null(request->member_id) && request->member_epoch < 0) return KAFKA_NONE;
     const struct member *member = member_find(group, request->member_id);
     if (member == NULL) return KAFKA_UNKNOWN_MEMBER_ID;
     if (member->epoch == request->member_epoch) return KAFKA_NONE;
