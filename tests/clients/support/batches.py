@@ -42,6 +42,10 @@ def encode_record(record, offset_delta=0, timestamp_delta=0):
     return _field(body)
 
 
+def compress(codec, data):
+    return _ENCODERS[CODECS.index(codec)](data)
+
+
 def batch(records, *, codec="none", timestamp=None, producer=(-1, -1, -1), **override):
     """Returns a batch of Records or values. `producer` is (id, epoch, first sequence).
 
@@ -56,7 +60,7 @@ def batch(records, *, codec="none", timestamp=None, producer=(-1, -1, -1), **ove
         "last_offset_delta": len(records) - 1,
         "max_timestamp": timestamp,
         "count": len(records),
-        "payload": _ENCODERS[CODECS.index(codec)](plain),
+        "payload": compress(codec, plain),
     }
     assert override.keys() <= fields.keys()
     base_offset, magic, attributes, last, max_timestamp, count, payload = (

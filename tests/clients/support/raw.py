@@ -18,11 +18,12 @@ from kafka.protocol import admin, consumer, metadata, producer
 from tests.clients.support import PATIENCE_S, batches, wait_until
 
 _ERROR_NAMES = {code: each.message for code, each in errors.kafka_errors.items() if code} | {
-    0: "NONE",  # kafka-python's names for these are not Kafka's.
+    0: "NONE",  # kafka-python lacks these, or its names are not Kafka's.
     6: "NOT_LEADER_OR_FOLLOWER",
     10: "MESSAGE_TOO_LARGE",
     17: "INVALID_TOPIC_EXCEPTION",
     39: "INVALID_REPLICA_ASSIGNMENT",
+    128: "INVALID_REGULAR_EXPRESSION",
 }
 Error = enum.IntEnum("Error", {name: code for code, name in _ERROR_NAMES.items()})
 LATEST, EARLIEST = -1, -2

@@ -1,0 +1,138 @@
+"""Intended differences in groups."""
+
+from tests.clients.support.raw import Error
+from tests.differential.brokers import GROUP_SIZE_MAX
+from tests.differential.rules.rule import SERVER_ERROR, rule
+
+_DESCRIBED_STATE = (
+    *(f"DescribeGroups.groups.{each}" for each in ("group_state", "protocol_data")),
+    *(f"DescribeGroups.groups.members.member_{each}" for each in ("metadata", "assignment")),
+)
+
+
+def _described(exchange, api):
+    """Kafka's latest description of the request's group."""
+    group_id = exchange.request["group_id"]
+    answers = (each.kafka for each in exchange.earlier() if each.api == api and each.kafka)
+    groups = (group for each in answers for group in each["groups"])
+    return next((each for each in groups if each["group_id"] == group_id), {"members": []})
+
+
+@rule("live-subscriptions", "OffsetDelete.topics.partitions.error_code", parts_states=True)
+def _(d):
+    is_rebalancing = (
+        _described(d.exchange, "DescribeGroups").get("group_state") == "PreparingRebalance"
+    )
+    return is_rebalancing and {d.kafka, d.varve} == {Error.NONE, Error.GROUP_SUBSCRIBED_TO_TOPIC}
+
+
+@rule("static-rejoin", "ConsumerGroupHeartbeat.error_code", parts_states=True)
+def _(d):
+    request = d.exchange.request
+    members = _described(d.exchange, "ConsumerGroupDescribe")["members"]
+    ids = [(each["member_id"], each["instance_id"]) for each in members]
+    is_own = (request["member_id"], request["instance_id"]) in ids
+    return (d.kafka, d.varve) == (Error.UNRELEASED_INSTANCE_ID, Error.NONE) and is_own
+
+
+@rule("own-errors", "JoinGroup.error_code")
+def _(d):
+    is_static = d.exchange.request.get("group_instance_id") is not None
+    return is_static and (d.kafka, d.varve) == (SERVER_ERROR, Error.UNKNOWN_MEMBER_ID)
+
+
+@rule(
+    "unused-member-id",
+    *_DESCRIBED_STATE,
+    parts_states=True,
+)
+def _(d):
+    """The request before gave up an id that was handed out, but with which no member had joined."""
+    before = d.exchange.previous
+    if before.api not in ("LeaveGroup", "JoinGroup"):
+        return False
+    joins = (each.kafka for each in before.earlier() if each.api == "JoinGroup" and each.kafka)
+    given = {each["member_id"] for each in joins if each["error_code"] == Error.MEMBER_ID_REQUIRED}
+    members = _described(before, "DescribeGroups")["members"]
+    unused = given - {each["member_id"] for each in members}
+    named = {each["member_id"] for each in before.request.get("members", [before.request])}
+    is_given_up = before.api == "LeaveGroup" or len(members) == GROUP_SIZE_MAX
+    is_held_up = d.holders[1][0]["group_state"] == "PreparingRebalance"
+    return bool(named & unused) and is_given_up and is_held_up
+
+
+def _shares(group):
+    return {
+        member["member_id"]: {
+            (topic["topic_name"], index)
+            for topic in member["target_assignment"]["topic_partitions"]
+            for index in topic["partitions"]
+        }
+        for member in group["members"]
+    }
+
+
+def are_equally_good(kafka_group, varve_group):
+    """Whether two described groups share out the same partitions differently, Varve's as evenly."""
+    kafka, varve = _shares(kafka_group), _shares(varve_group)
+    if kafka_group["assignor_name"] != "uniform" or kafka == varve or kafka.keys() != varve.keys():
+        return False
+
+    def partitions(shares):
+        return sorted(partition for each in shares.values() for partition in each)
+
+    def spread(shares):
+        return max(map(len, shares.values())) - min(map(len, shares.values()))
+
+    are_subscribed = all(
+        name in member["subscribed_topic_names"]
+        for member in varve_group["members"]
+        for name, _ in varve[member["member_id"]]
+    )
+    is_complete = partitions(kafka) == partitions(varve)
+    return are_subscribed and is_complete and spread(varve) <= spread(kafka)
+
+
+def _is_join_of_full_group(join):
+    """Whether the join is one that Kafka counts differently: in a rebalance, or a static return."""
+    if join.api != "JoinGroup":
+        return False
+    group = _described(join, "DescribeGroups")
+    instance_id = join.request.get("group_instance_id")
+    is_return = instance_id and instance_id in [m["group_instance_id"] for m in group["members"]]
+    is_full = len(group["members"]) == GROUP_SIZE_MAX
+    if is_return:
+        return is_full and not join.request["member_id"]
+    return is_full and group["group_state"] == "PreparingRebalance"
+
+
+@rule("full-group", "JoinGroup.error_code", parts_states=True)
+def _(d):
+    is_refused = Error.GROUP_MAX_SIZE_REACHED in (d.kafka, d.varve)
+    return is_refused and _is_join_of_full_group(d.exchange)
+
+
+@rule("full-group", "DescribeGroups.groups.members", parts_states=True)
+def _(d):
+    return len(d.kafka) > len(d.varve) and _is_join_of_full_group(d.exchange.previous)
+
+
+@rule("full-group", *_DESCRIBED_STATE, "DescribeGroups.groups.members.member_id", parts_states=True)
+def _(d):
+    join = d.exchange.previous
+    return _is_join_of_full_group(join) and join.request.get("group_instance_id") is not None
+
+
+@rule("previous-epoch", "ConsumerGroupHeartbeat.error_code", parts_states=True)
+def _(d):
+    request = d.exchange.request
+    epochs = [
+        each.kafka["member_epoch"]
+        for each in d.exchange.earlier()
+        if each.api == d.exchange.api and each.kafka["member_id"] == request["member_id"]
+    ]
+    previous = next((each for each in epochs if each != epochs[0]), None)
+    is_let_on = d.varve in (Error.NONE, Error.INVALID_REGULAR_EXPRESSION)
+    return (
+        d.kafka == Error.FENCED_MEMBER_EPOCH and is_let_on and request["member_epoch"] == previous
+    )

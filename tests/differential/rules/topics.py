@@ -1,0 +1,133 @@
+"""Intended differences in topics, configs and the cluster."""
+
+from tests.clients.support.raw import Error
+from tests.differential.rules.rule import SERVER_ERROR, rule
+
+_CONFIG = "DescribeConfigs.results.configs."
+_ALTER_ERRORS = (
+    "AlterConfigs.responses.error_code",
+    "IncrementalAlterConfigs.responses.error_code",
+)
+_TOPIC, _BROKER = 2, 4
+_FROM_CLUSTER, _FROM_DEFAULT = 3, 5
+
+
+@rule("served-apis", "ApiVersions.api_keys")
+def _(d):
+    return {each["api_key"] for each in d.varve} < {each["api_key"] for each in d.kafka}
+
+
+@rule(
+    "features",
+    *(f"ApiVersions.{each}_features" for each in ("supported", "finalized")),
+    "ApiVersions.supported_features.max_version",
+    "ApiVersions.finalized_features_epoch",
+)
+def _(d):
+    if d.path[-1] == "finalized_features_epoch":
+        return d.varve == 0
+    if d.path[-1] == "max_version":
+        return d.within["name"] == "metadata.version"
+    return all(each in d.kafka or each["name"] == "metadata.version" for each in d.varve)
+
+
+@rule("auto-create", "Metadata.topics.error_code")
+def _(d):
+    may_create = d.exchange.request.get("allow_auto_topic_creation", True)
+    name = d.within["name"] or ""
+    may_collide = d.varve == Error.INVALID_TOPIC_EXCEPTION and ("." in name or "_" in name)
+    is_missing = d.kafka == Error.UNKNOWN_TOPIC_OR_PARTITION
+    return may_create and is_missing and (d.varve == Error.NONE or may_collide)
+
+
+@rule("replication-factor", "CreateTopics.topics.error_code", parts_states=True)
+def _(d):
+    asked = next(each for each in d.exchange.request["topics"] if each["name"] == d.within["name"])
+    codes = (Error.INVALID_REPLICATION_FACTOR, Error.NONE)
+    return (d.kafka, d.varve) == codes and asked["replication_factor"] > 1
+
+
+@rule("config-defaults", _CONFIG + "config_source", "CreateTopics.topics.configs.config_source")
+def _(d):
+    is_made_up = (d.kafka, d.varve) == (_FROM_CLUSTER, _FROM_DEFAULT)
+    return is_made_up and d.within["name"] == "min.insync.replicas"
+
+
+@rule("config-defaults", _CONFIG + "synonyms")
+def _(d):
+    if d.within["name"] == "min.insync.replicas":
+        return d.varve == [each for each in d.kafka if each["source"] != _FROM_CLUSTER]
+    return d.varve[:-1] == d.kafka and d.varve[-1]["source"] == _FROM_DEFAULT
+
+
+@rule("config-defaults", _CONFIG + "value")
+def _(d):
+    return (d.within["name"], d.kafka, d.varve) == ("log.retention.ms", None, "604800000")
+
+
+@rule("fixed-settings", _CONFIG + "read_only")
+def _(d):
+    return d.holders[1][0]["resource_type"] == _BROKER and d.varve
+
+
+@rule("config-spelling", "CreateTopics.topics.configs.value")
+def _(d):
+    def plain(text):
+        items = [each.strip().lstrip("+").lower() for each in text.split(",")]
+        return [float(each) if each[-1:].isdigit() and ":" not in each else each for each in items]
+
+    return plain(d.kafka) == plain(d.varve)
+
+
+@rule("repeated-resource", "DescribeConfigs.results")
+def _(d):
+    def keys(results):
+        return [(each["resource_type"], each["resource_name"]) for each in results]
+
+    return sorted(set(keys(d.kafka))) == sorted(keys(d.varve))
+
+
+@rule("own-errors", "DescribeConfigs.results.error_code")
+def _(d):
+    kinds = {each["resource_type"] for each in d.exchange.request["resources"]}
+    return d.kafka == Error.INVALID_REQUEST and not kinds <= {_TOPIC, _BROKER}
+
+
+@rule("own-errors", "DescribeTopicPartitions.topics.error_code")
+def _(d):
+    return d.kafka == SERVER_ERROR and {"name": ""} in d.exchange.request["topics"]
+
+
+@rule(
+    "own-errors",
+    *(f"Metadata.{each}" for each in ("brokers", "cluster_id", "controller_id", "topics")),
+    "Metadata.topics.topic_authorized_operations",
+    "Metadata.cluster_authorized_operations",
+)
+def _(d):
+    """Ids are not served before version 12. Kafka then leaves the whole answer blank."""
+    has_ids = any(each["name"] is None for each in d.exchange.request["topics"] or [])
+    codes = {each["error_code"] for each in d.exchange.kafka["topics"] + d.exchange.varve["topics"]}
+    return has_ids and d.exchange.version < 12 and codes == {Error.INVALID_REQUEST}
+
+
+@rule("own-errors", _ALTER_ERRORS[1], parts_states=True)
+def _(d):
+    configs = [c for each in d.exchange.request["resources"] for c in each["configs"]]
+    return d.kafka == SERVER_ERROR and any(each["config_operation"] > 3 for each in configs)
+
+
+@rule("first-fault", *_ALTER_ERRORS)
+def _(d):
+    faults = (Error.INVALID_CONFIG, Error.INVALID_TOPIC_EXCEPTION, Error.INVALID_REQUEST)
+    return d.kafka in faults and d.varve == Error.UNKNOWN_TOPIC_OR_PARTITION
+
+
+@rule("name-and-id", "DeleteTopics.responses", parts_states=True)
+def _(d):
+    asked = [(each["name"], each["topic_id"]) for each in d.exchange.request.get("topics", [])]
+    return any(
+        (None, each["topic_id"]) in asked and each["name"] in dict(asked)
+        for each in d.kafka
+        if each["error_code"] == Error.INVALID_REQUEST and each["name"]
+    )
