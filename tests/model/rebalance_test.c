@@ -103,7 +103,9 @@ static struct asked *send_classic(struct world *world, struct client *client) {
         struct sync_group_request *request = ARENA_NEW(&rig->arena, struct sync_group_request);
         *request = (struct sync_group_request){.generation_id = client->epoch,
                                                .member_id = client->id,
-                                               .group_instance_id = instance_id};
+                                               .group_instance_id = instance_id,
+                                               .protocol_type = client->join->join.protocol_type,
+                                               .protocol_name = client->join->join.protocol_name};
         if (!client->join->join.skip_assignment) lead(world, &client->join->join, request);
         return rig_ask(rig, GROUP_CALL_SYNC, 5, request);
     }
