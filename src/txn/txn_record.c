@@ -60,7 +60,8 @@ bool txn_record_read_key(struct bytes key, struct bytes *id, struct error *err) 
     AUTO(arena) arena = {0};
     struct transaction_log_key decoded;
     if (!decode(&transaction_log_key_type, key, &arena, &decoded, err)) return false;
-    *id = decoded.transactional_id;
+    /* From the key itself, after its version and length: a decoded string may lie in the arena. */
+    *id = bytes_slice(key, 2 * sizeof(int16_t), decoded.transactional_id.size);
     return true;
 }
 

@@ -56,15 +56,45 @@ static struct bytes read_content(struct decoder *in, const char *name, bool may_
     return reader_bytes(in->reader, (size_t)length);
 }
 
+/* The size of the UTF-8 character at `pos`, or 0 if none starts there. */
+static size_t character_bytes(struct bytes text, size_t pos) {
+    uint8_t first = text.data[pos];
+    if (first < 0x80) return 1;
+    size_t size = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+    if (first < 0xc2 || first > 0xf4 || size > text.size - pos) return 0;
+    /* The second byte rules out overlong forms, surrogates, and what lies past U+10FFFF. */
+    uint8_t least = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
+    uint8_t most = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
+    if (text.data[pos + 1] < least || text.data[pos + 1] > most) return 0;
+    for (size_t i = 2; i < size; i++) {
+        if ((text.data[pos + i] & 0xc0) != 0x80) return 0;
+    }
+    return size;
+}
+
+/* Names are shown to other clients, and some of those fail on a whole reply that is not UTF-8. */
+static struct bytes mend_text(struct decoder *in, struct bytes text) {
+    uint8_t *copy = NULL;
+    for (size_t pos = 0; pos < text.size;) {
+        size_t size = character_bytes(text, pos);
+        pos += size;
+        if (size > 0) continue;
+        if (copy == NULL)
+            copy = memcpy(arena_alloc_raw(in->arena, text.size), text.data, text.size);
+        copy[pos++] = '?';
+    }
+    return copy == NULL ? text : bytes_at(copy, text.size);
+}
+
 struct bytes field_read_classic_string(struct decoder *in, const char *name, bool may_be_null) {
-    return read_content(in, name, may_be_null, reader_i16(in->reader));
+    return mend_text(in, read_content(in, name, may_be_null, reader_i16(in->reader)));
 }
 
 struct bytes field_read_string(struct decoder *in, const char *name, bool may_be_null) {
     if (!in->is_flexible) return field_read_classic_string(in, name, may_be_null);
     int64_t length = read_compact_length(in);
     if (length > MESSAGE_STRING_BYTES_MAX) fail_field(in, name, "a string is too long");
-    return read_content(in, name, may_be_null, length);
+    return mend_text(in, read_content(in, name, may_be_null, length));
 }
 
 struct bytes field_read_bytes(struct decoder *in, const char *name, bool may_be_null) {

@@ -3,11 +3,11 @@
  * M1: `NAME_init` sets Kafka's defaults, and `NAME_array` gives arena items that have them. Start
  *     every struct that way: many defaults are -1, not 0.
  * M2: A field that a version lacks decodes as its default, and is left out when encoding.
- * M3: A string is a `struct bytes` with no NUL after it, and may hold any bytes. It is null when
- *     `data` is NULL. An array or struct is null when `is_null` is set, which some are by default.
+ * M3: A string is a `struct bytes` with no NUL after it, and is null when `data` is NULL. An array
+ *     or struct is null when `is_null` is set, which some are by default.
  * M4: A null is encoded as empty where the version allows no null. A string longer than
  *     MESSAGE_STRING_BYTES_MAX is cut to that. So encoding cannot fail.
- * M5: Unknown tagged fields are skipped. */
+ * M5: Unknown tagged fields are skipped. A string's bytes that are not UTF-8 decode as "?". */
 #pragma once
 
 #include "base/arena.h"
@@ -37,9 +37,9 @@ struct message_type {
     void (*encode)(struct encoder *out, const void *in);
 };
 
-/* Reads one message and leaves `in` after it. Strings and records borrow from the input, and arrays
- * are in `arena`. Fails with ERR_UNSUPPORTED for a version outside the type's range, ERR_LIMIT if
- * the arrays would take too much, and otherwise ERR_INVALID. */
+/* Reads one message and leaves `in` after it. Strings and records borrow from the input. Arrays,
+ * and strings changed by M5, are in `arena`. Fails with ERR_UNSUPPORTED for a version outside the
+ * type's range, ERR_LIMIT if the arrays would take too much, and otherwise ERR_INVALID. */
 MUST_USE bool message_decode(const struct message_type *type, int version, struct reader *in,
                              struct arena *arena, void *out, struct error *err);
 

@@ -125,3 +125,18 @@ def test_damaged_requests_never_end_the_broker(varve, raw, topic):
             with contextlib.suppress(TimeoutError):
                 bad.is_closed_without_reply()
     assert raw.produce(topic, batch([b"still served"])).error_code == Error.NONE
+
+
+def test_a_name_that_is_not_utf8_does_not_spoil_listings(varve, raw, topic):
+    good = "é€\ud7ff😀\U0010ffff"
+    bad = b"\xff\xc0\x80\xe0\x80\x80\xed\xa0\x80\xf4\x90\x80\x80\xe2\x82"
+    raw.await_coordinator("any")
+    offsets = [{"name": topic, "partitions": [{"partition_index": 0, "committed_offset": 7}]}]
+    for version in (2, 8):
+        group = f"{version}{good}" + "#" * len(bad)
+        frame = encode_request("OffsetCommit", version, group_id=group, topics=offsets)
+        raw.socket.sendall(frame.replace(b"#" * len(bad), bad))
+        raw.read_frame()
+    listed = sorted(each.group_id for each in raw.call("ListGroups", 0).groups)
+    assert listed == [f"{version}{good}" + "?" * len(bad) for version in (2, 8)]
+    assert raw.committed(listed[0], topic) == {0: 7}
