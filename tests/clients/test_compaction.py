@@ -1,12 +1,13 @@
 """Compaction in a running broker: its schedule, its limits, and the internal logs."""
 
 import struct
+from contextlib import suppress
 
 import pytest
 
 from tests.clients.support import IS_FULL, batches, wait_until
 from tests.clients.support.batches import CODECS, Record
-from tests.clients.support.raw import Connection, Error
+from tests.clients.support.raw import Connection, Error, encode_request
 from tests.clients.support.transactions import Producer
 
 COMPACT = {"cleanup.policy": "compact", "segment.ms": 50, "min.cleanable.dirty.ratio": 0}
@@ -184,18 +185,29 @@ def test_the_offsets_log_stays_small_however_many_commits(varve, raw, name):
     partitions = range(500)
     raw.create_topic(name, len(partitions))
     last = 20_000 if IS_FULL else 80
-    for offset in range(last + 1):
-        raw.commit("group", name, dict.fromkeys(partitions, offset))
+    raw.await_coordinator("group")
+    items = [{"partition_index": each, "committed_offset": 0} for each in partitions]
+    topics = [{"name": name, "partitions": items}]
+    frame = encode_request("OffsetCommit", 8, group_id="group", topics=topics)
+    for _ in range(last):  # Encoding each afresh would take most of the time.
+        raw.socket.sendall(frame)
+        raw.read_frame()
+    raw.commit("group", name, dict.fromkeys(partitions, last))
 
     def stored_bytes():
-        return sum(each.stat().st_size for each in data_files(varve) if each.exists())
+        total = 0
+        for each in data_files(varve):
+            with suppress(FileNotFoundError):
+                total += each.stat().st_size
+        return total
 
     assert raw.offsets("__consumer_offsets").stop > last * len(partitions)
-    wait_until(lambda: varve.metrics()[ROUNDS] >= 2, "two rounds")
+    wait_until(lambda: varve.metrics()[ROUNDS] and stored_bytes() < 3 << 19, "compaction")
     varve.restart()
     assert stored_bytes() < 5 << 19
     with Connection(varve) as again:
         assert again.committed("group", name) == dict.fromkeys(partitions, last)
+    print(f"A start read {stored_bytes()} bytes, and took {varve.cpu_seconds()} s of CPU.")
 
 
 @pytest.mark.settings({"log.roll.ms": 50, "log.cleaner.delete.retention.ms": 0})
