@@ -48,7 +48,9 @@ static bool read_list(struct pool *pool, struct file *file, struct error *err) {
         if (size_bytes == 0) break;
         pool->files[pool->count++].size_bytes = size_bytes;
     }
-    return file_sync(file, err); /* A killed process may have left it unsynced. */
+    /* A killed process may have left it unsynced, and after a failed sync only a new write counts.
+     */
+    return write_list(pool, file, err);
 }
 
 /* A list that was lost before any file was made is simply made again. */
