@@ -116,7 +116,9 @@ static bool audit(struct actor *auditor) {
         struct known_topic *topic = ledger->topics.items[i];
         for (int32_t j = 0; j < topic->partition_count; j++) {
             struct known_partition *partition = &topic->partitions[j];
-            if (topic->life == TOPIC_IS_LIVE && !audit_partition(auditor, partition)) return false;
+            if (topic->life != TOPIC_IS_LIVE || audit_partition(auditor, partition)) continue;
+            /* To begin again at each deletion could go on for ever. */
+            if (topic->life == TOPIC_IS_LIVE) return false;
         }
     }
     return true;

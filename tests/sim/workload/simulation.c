@@ -24,6 +24,7 @@ static const struct feature *const features[] = {
 struct director {
     struct world world;
     uint64_t failure_count; /* The disk's, when this broker was started. */
+    struct error start_failure;
     int64_t wall_offset_ms; /* Before any jump. */
 };
 
@@ -88,6 +89,10 @@ static void stop_broker(struct world *world) {
     EXPECT(world, open_count <= OPEN_FILE_COUNT_MAX, "%d files were open at once", open_count);
 }
 
+static bool is_journal_sync(const struct error *failure) {
+    return strstr(failure->text, "sync " SIM_DATA_DIR "/journal/") != NULL;
+}
+
 static void reboot(struct director *director, enum sim_reboot kind) {
     struct world *world = &director->world;
     struct sim_host *sim = world->sim;
@@ -99,7 +104,9 @@ static void reboot(struct director *director, enum sim_reboot kind) {
                "the broker halted though no call had failed: %s", sim->halt_cause.text);
     }
     bool was_clean = !sim->has_crashed && sim->disk.failure_count == director->failure_count;
-    bool has_failed_sync = strstr(sim->halt_cause.text, "sync " SIM_DATA_DIR "/journal/") != NULL;
+    bool has_failed_sync =
+        is_journal_sync(&sim->halt_cause) || is_journal_sync(&director->start_failure);
+    director->start_failure = (struct error){0};
     bool drops_unsynced = has_failed_sync || (kind == SIM_POWER_CUT && !was_clean);
     if (drops_unsynced && world->plan.durability == DURABILITY_OS) {
         world->loss_count++;
@@ -147,6 +154,7 @@ static bool try_start(struct director *director) {
     struct error err;
     if (sim->has_crashed) return false;
     if (broker_check_started(world->broker, &err)) return true;
+    director->start_failure = err;
     world_trace(world, "the start failed: %s", err.text);
     bool is_excused = sim->disk.failure_count > director->failure_count ||
                       (sim->disk.faults.capacity_bytes != 0 && err.code == ERR_NO_SPACE);
