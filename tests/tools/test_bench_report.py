@@ -47,7 +47,7 @@ def test_a_bound_is_inclusive_and_is_judged_before_rounding(figure, varve, verdi
 def test_one_figure_is_judged_against_each_kind_of_kafka():
     report = report_of("wide_writes_per_s", {VARVE: [1000], KAFKA: [500], DURABLE_KAFKA: [100]})
     assert [(row.ratio, row.verdict) for row in report.rows()] == [(2, "met"), (10, "missed")]
-    assert "Targets met: 1. Missed: 1. Not compared: 14." in report.as_text()
+    assert "Targets met: 1. Missed: 1. Not compared: 16." in report.as_text()
     assert report.as_markdown().splitlines()[4:] == [
         "| wide, writes a second | default | 500 | 1,000 | 2.00 | at least 1.5 | met |",
         "| wide, writes a second | durable | 100 | 1,000 | 10.0 | at least 15 | missed |",
