@@ -9,6 +9,7 @@ struct sim_worker {
     struct sim_executor *executor;
     struct task *task;
     struct fiber *fiber;
+    bool is_urgent;
     struct timer timer;
 };
 
@@ -66,6 +67,7 @@ static void resume_worker(struct task *task) {
     sim->worker = worker;
     if (!fiber_resume(worker->fiber)) {
         sim->busy_worker_count--;
+        sim->urgent_worker_count -= worker->is_urgent;
         mem_free(worker);
     }
     sim->worker = NULL;
@@ -74,9 +76,10 @@ static void resume_worker(struct task *task) {
 /* Gives the task that runs `task` on a worker of its own. */
 static struct task *start_worker(struct sim_executor *sim, struct task *task) {
     struct sim_worker *worker = MEM_NEW(struct sim_worker);
-    *worker = (struct sim_worker){sim, task, fiber_new(run_worker, worker)};
+    *worker = (struct sim_worker){sim, task, fiber_new(run_worker, worker), task->is_urgent};
     worker->timer.task = task_on(TASK_ON_WORKER, resume_worker);
     sim->busy_worker_count++;
+    sim->urgent_worker_count += worker->is_urgent;
     return &worker->timer.task;
 }
 
@@ -143,7 +146,8 @@ static struct task *next_task(struct sim_executor *sim, int place) {
     LIST_EACH(link, &sim->queues[place + 1]) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         if (place != TASK_ON_WORKER) return task;
-        if (!task->is_urgent && sim->busy_worker_count >= sim->worker_count) continue;
+        int ordinary_count = sim->busy_worker_count - sim->urgent_worker_count;
+        if (!task->is_urgent && ordinary_count >= sim->worker_count) continue;
         if (prng_index(&sim->prng, ++seen_count) == 0) chosen = task;
     }
     return chosen;

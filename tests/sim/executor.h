@@ -25,6 +25,7 @@ struct sim_executor {
     uint64_t step_count;
     int place; /* Of the code that is running. */
     int busy_worker_count;
+    int urgent_worker_count;   /* Of those. */
     struct sim_worker *worker; /* The one that is running, if any. */
     struct prng prng;
     struct list queues[SIM_LOOP_COUNT_MAX + 1]; /* The workers' first, then each loop's. */
