@@ -250,6 +250,7 @@ enum kafka_error kafka_error_of(const struct error *err) {
     case ERR_CONFLICT:
     case ERR_BUSY:
     case ERR_WOULD_BLOCK:
+    case ERR_PENDING:
     case ERR_STOPPING: return KAFKA_NOT_LEADER_OR_FOLLOWER; /* Every client tries again. */
     case ERR_NONE: break;
     }

@@ -1,6 +1,7 @@
 /* Fetch. Each round looks at the slots that are due, plans the reads, and then either parks or
  * reads and replies. A parked fetch holds no view and no memory for records: when a watch wakes it,
- * it runs another round. Its session advanced once, before the first. */
+ * it runs another round. The end of a download wakes it too.
+ * Its session advanced once, before the first. */
 #include "api/records.h"
 
 #include "api/fetch_reply.h"
@@ -167,6 +168,7 @@ static void reply(struct task *task) {
     struct fetch *fetch = fetch_of(task);
     const struct services *services = fetch->services;
     executor_cancel_timer(services->host.executor, &fetch->timer);
+    remote_client_leave(&fetch->reads.client);
     struct fetch_reply out;
     list_slots(fetch, &out);
     ARRAY_EACH(read, &fetch->reads) { /* Those that got nothing go first next time. */
@@ -256,6 +258,7 @@ static bool start_watching(struct fetch *fetch) {
 static void park(struct fetch *fetch) {
     keep_bytes(fetch, 0);
     fetch_reads_clear(&fetch->reads);
+    remote_client_rest(&fetch->reads.client);
     if (!timer_is_set(&fetch->timer)) {
         int64_t due_us = fetch->request->received_us + (int64_t)fetch->body->max_wait_ms * 1000;
         fetch->timer.task = task_on(fetch->request->loop, on_timer);
@@ -274,7 +277,7 @@ static void park(struct fetch *fetch) {
 static bool has_enough(const struct fetch *fetch) {
     const struct fetch_allowance *allowance = &fetch->reads.allowance;
     size_t min_bytes = MIN((size_t)MAX(fetch->body->min_bytes, 0), allowance->client_bytes);
-    return fetch->is_expired || fetch->is_urgent || fetch->reads.has_failure ||
+    return fetch->is_expired || fetch->is_urgent || fetch->reads.has_failure || fetch->reads.has_cold_data ||
            allowance->available_bytes >= min_bytes || fetch_allowance_is_spent(allowance);
 }
 
@@ -321,6 +324,11 @@ static void run_round(struct task *task) {
     } else {
         continue_on(fetch, TASK_ON_WORKER, plan_on_worker);
     }
+}
+
+static void on_download(struct remote_client *client) {
+    struct fetch *fetch = CONTAINER_OF(client, struct fetch, reads.client);
+    watch_set_nudge(&fetch->slots->watches, fetch->services->host.executor);
 }
 
 static struct bytes topic_key(const struct fetch *fetch, struct bytes name, const struct uuid *id) {
@@ -404,6 +412,7 @@ void handle_fetch(const struct services *services, struct request *request) {
         .naming = request->version >= VERSION_TOPIC_IDS ? TOPICS_BY_ID : TOPICS_BY_NAME,
         .isolation = body->isolation_level == 0 ? READ_UNCOMMITTED : READ_COMMITTED,
         .allowance.client_bytes = (size_t)MAX(max_bytes, 0),
+        .client.wake = on_download,
     };
     enum kafka_error error = take_session(fetch, count);
     if (error != KAFKA_NONE) {

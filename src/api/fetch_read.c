@@ -44,9 +44,17 @@ static void fail(struct fetch_reads *reads, struct fetch_read *read, const struc
     slot->error = records_report_failure(reads->services, name, slot->asked.partition, err);
     read->plan = (struct read_plan){0};
     reads->has_failure = true;
+    remote_reader_finish(&read->reader);
 }
 
-static bool plan_from(struct fetch_reads *reads, size_t first, enum read_mode mode) {
+static struct read_mode mode_for(struct fetch_reads *reads, struct fetch_read *read,
+                                 struct read_mode mode) {
+    read->reader.client = &reads->client;
+    read->reader.place = read->slot->asked.fetch_offset;
+    return (struct read_mode){mode.may_block, &read->reader};
+}
+
+static bool plan_from(struct fetch_reads *reads, size_t first, struct read_mode mode) {
     struct fetch_allowance *allowance = &reads->allowance;
     *allowance = (struct fetch_allowance){allowance->client_bytes, allowance->share_bytes};
     ARRAY_EACH(read, reads) read->capacity = 0;
@@ -56,17 +64,18 @@ static bool plan_from(struct fetch_reads *reads, size_t first, enum read_mode mo
         struct offset_range offsets = {asked->fetch_offset,
                                        log_visible_end(read->view.bounds, reads->isolation)};
         struct error err;
-        if (!read->is_planned && !log_read_plan(&read->view, offsets, mode, &read->plan, &err)) {
-            if (err.code == ERR_WOULD_BLOCK && mode == READ_CACHED) return false;
-            fail(reads, read, &err);
+        if (!read->is_planned && !log_read_plan(&read->view, offsets, mode_for(reads, read, mode), &read->plan, &err)) {
+            if (err.code == ERR_WOULD_BLOCK && !mode.may_block) return false;
+            if (err.code != ERR_PENDING) fail(reads, read, &err);
         }
         read->is_planned = true;
         read->capacity = fetch_allot(allowance, &read->plan, asked->partition_max_bytes);
+        reads->has_cold_data |= read->reader.ticket != NULL && read->plan.least_bytes > 0;
     }
     return true;
 }
 
-bool fetch_reads_plan(struct fetch_reads *reads, enum read_mode mode) {
+bool fetch_reads_plan(struct fetch_reads *reads, struct read_mode mode) {
     if (!plan_from(reads, 0, mode)) return false;
     bool leaves_some_out = reads->allowance.is_cut && reads->items[reads->count - 1].capacity == 0;
     if (!leaves_some_out || reads->order == FETCH_IN_ORDER) return true;
@@ -90,21 +99,22 @@ static size_t join_empty_batches(uint8_t *batches, size_t size) {
     return kept_bytes;
 }
 
-bool fetch_reads_fill(struct fetch_reads *reads, enum read_mode mode, uint8_t *buffer) {
+bool fetch_reads_fill(struct fetch_reads *reads, struct read_mode mode, uint8_t *buffer) {
     for (; reads->filled_count < reads->count; reads->filled_count++) {
         struct fetch_read *read = &reads->items[reads->filled_count];
         if (read->capacity == 0) continue;
         uint8_t *out = buffer + reads->filled_bytes;
         struct read_result result;
         struct error err;
-        if (log_read(&read->view, &read->plan, mode, out, read->capacity, &result, &err)) {
+        if (log_read(&read->view, &read->plan, mode_for(reads, read, mode), out, read->capacity, &result, &err)) {
             if (read->slot->asked.fetch_offset < version_compaction(read->view.version).offset) {
                 result.size = join_empty_batches(out, result.size);
             }
             read->records = bytes_at(out, result.size);
             read->end_offset = result.end_offset;
             reads->filled_bytes += result.size;
-        } else if (err.code == ERR_WOULD_BLOCK && mode == READ_CACHED) {
+            if (result.size > 0) remote_reader_finish(&read->reader);
+        } else if (err.code == ERR_WOULD_BLOCK && !mode.may_block) {
             return false;
         } else {
             fail(reads, read, &err);
@@ -119,6 +129,6 @@ void fetch_reads_clear(struct fetch_reads *reads) {
         view_deinit(&read->view);
     }
     reads->count = reads->filled_count = reads->filled_bytes = 0;
-    reads->has_failure = false;
+    reads->has_failure = reads->has_cold_data = false;
     reads->allowance = (struct fetch_allowance){.client_bytes = reads->allowance.client_bytes};
 }

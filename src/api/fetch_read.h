@@ -4,6 +4,7 @@
 #include "api/fetch_session.h"
 #include "api/services.h"
 #include "blob/log_read.h"
+#include "blob/remote.h"
 
 /* The room in one reply, handed out partition by partition. */
 struct fetch_allowance {
@@ -26,7 +27,8 @@ bool fetch_allowance_is_spent(const struct fetch_allowance *allowance);
 struct fetch_read {
     struct fetch_slot *slot;
     struct view view;
-    bool is_planned;
+    struct remote_reader reader;
+    bool is_planned; /* One that waits for a download has an empty plan. */
     struct read_plan plan;
     size_t capacity;
     struct bytes records;
@@ -47,14 +49,17 @@ struct fetch_reads {
     enum isolation isolation;
     enum fetch_order order;
     struct fetch_allowance allowance;
-    bool has_failure; /* It is in a slot's `error`. */
+    struct remote_client client;
+    bool has_failure;   /* It is in a slot's `error`. */
+    bool has_cold_data; /* It keeps others out of the cache, so it should be sent now. */
     size_t filled_count, filled_bytes;
 };
 
-/* Both return false if they would block, and can then be called again in the other mode. The plan
+/* Both return false if they would block, and can then be called again in the other mode. Neither
+ * waits for the bucket. The plan
  * needs the allowance's limits, and the buffer has its `allotted_bytes`. */
-MUST_USE bool fetch_reads_plan(struct fetch_reads *reads, enum read_mode mode);
-MUST_USE bool fetch_reads_fill(struct fetch_reads *reads, enum read_mode mode, uint8_t *buffer);
+MUST_USE bool fetch_reads_plan(struct fetch_reads *reads, struct read_mode mode);
+MUST_USE bool fetch_reads_fill(struct fetch_reads *reads, struct read_mode mode, uint8_t *buffer);
 
 /* Releases the views, and keeps the array's memory. */
 void fetch_reads_clear(struct fetch_reads *reads);

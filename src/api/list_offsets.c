@@ -1,8 +1,12 @@
-/* ListOffsets and OffsetForLeaderEpoch. Only a search by time reads records, on a worker. */
+/* ListOffsets and OffsetForLeaderEpoch. Only a search by time reads records, on a worker. One
+ * that needs a download gives the worker back, and is tried again when that has ended. */
 #include "api/records.h"
 
 #include "blob/log_search.h"
+#include "blob/remote.h"
 #include "partition/partition.h"
+#include "partition/watch.h"
+#include "tier/offsets.h"
 #include "wire/messages.h"
 
 #include <stdlib.h>
@@ -21,6 +25,8 @@ enum { NOT_ANSWERED = INT16_MIN }; /* In place of an error code. */
 struct query {
     struct bytes topic;
     struct partition *partition; /* Or NULL. */
+    bool is_tiered;
+    bool is_answered;
     const struct list_offsets_request_partition *asked;
     struct list_offsets_response_partition *answer;
 };
@@ -35,6 +41,9 @@ struct listing {
     } queries;
     struct list_offsets_response response;
     struct task task;
+    struct remote_client client;
+    struct watch_set downloads; /* Has no watches. */
+    atomic_bool is_cancelled;
 };
 
 static int first_version_for(int64_t timestamp) {
@@ -51,7 +60,38 @@ static bool is_search(const struct query *query) {
     return query->asked->timestamp >= 0 || query->asked->timestamp == ASK_MAX_TIMESTAMP;
 }
 
-static enum kafka_error answer_query(const struct listing *listing, const struct query *query) {
+static int64_t find_bound(const struct query *query, const struct view *view) {
+    if (query->asked->timestamp == ASK_EARLIEST) return view->bounds.start;
+    if (query->asked->timestamp == ASK_EARLIEST_LOCAL) return tier_local_start(view);
+    if (!query->is_tiered) return -1;
+    int64_t end = tier_uploaded_end(view);
+    if (query->asked->timestamp == ASK_EARLIEST_PENDING_UPLOAD) return end;
+    return end > view->bounds.start ? end - 1 : -1;
+}
+
+static bool find(struct listing *listing, const struct query *query, const struct view *view,
+                 struct found_record *found, struct error *err) {
+    int64_t timestamp = query->asked->timestamp;
+    struct offset_range visible = {view->bounds.start,
+                                   log_visible_end(view->bounds, listing->isolation)};
+    if (timestamp == ASK_LATEST) {
+        *found = (struct found_record){visible.end, -1, view->bounds.leader_epoch};
+        return true;
+    }
+    if (!is_search(query)) {
+        int64_t offset = find_bound(query, view);
+        *found = (struct found_record){offset, -1, offset < 0 ? -1 : view_epoch_at(view, offset)};
+        return true;
+    }
+    struct remote_reader reader = {.client = &listing->client, .place = ~timestamp};
+    struct read_mode mode = {.may_block = true, .reader = &reader};
+    bool is_found = timestamp >= 0 ? log_search_time(view, visible, timestamp, mode, found, err)
+                                   : log_search_latest(view, visible, mode, found, err);
+    if (is_found || err->code != ERR_PENDING) remote_reader_finish(&reader);
+    return is_found;
+}
+
+static enum kafka_error answer_query(struct listing *listing, struct query *query) {
     AUTO(view) view = partition_view(query->partition);
     /* Its view is empty, and would answer that no record matches. */
     if (partition_is_dropped(query->partition)) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
@@ -59,32 +99,34 @@ static enum kafka_error answer_query(const struct listing *listing, const struct
         records_check_epoch(query->asked->current_leader_epoch, view.bounds.leader_epoch);
     if (error != KAFKA_NONE) return error;
 
-    int64_t timestamp = query->asked->timestamp;
-    struct offset_range visible = {view.bounds.start,
-                                   log_visible_end(view.bounds, listing->isolation)};
-    struct found_record found = {-1, -1, -1}; /* Also the answer about tiers: there are none. */
+    struct found_record found;
     struct error err;
-    if (timestamp == ASK_LATEST) {
-        found = (struct found_record){visible.end, -1, view.bounds.leader_epoch};
-    } else if (timestamp == ASK_EARLIEST || timestamp == ASK_EARLIEST_LOCAL) {
-        found = (struct found_record){visible.start, -1, view_epoch_at(&view, visible.start)};
-    } else if ((timestamp >= 0 && !log_search_time(&view, visible, timestamp, &found, &err)) ||
-               (timestamp == ASK_MAX_TIMESTAMP &&
-                !log_search_latest(&view, visible, &found, &err))) {
-        return records_report_failure(listing->services, query->topic,
-                                      query->asked->partition_index, &err);
+    if (find(listing, query, &view, &found, &err)) {
+        query->is_answered = true;
+        query->answer->offset = found.offset;
+        query->answer->timestamp = found.timestamp;
+        query->answer->leader_epoch = found.leader_epoch;
+        return KAFKA_NONE;
     }
-    query->answer->offset = found.offset;
-    query->answer->timestamp = found.timestamp;
-    query->answer->leader_epoch = found.leader_epoch;
-    return KAFKA_NONE;
+    if (err.code == ERR_PENDING) {
+        return listing->is_cancelled ? KAFKA_NOT_LEADER_OR_FOLLOWER : KAFKA_NONE;
+    }
+    return records_report_failure(listing->services, query->topic, query->asked->partition_index,
+                                  &err);
 }
 
-static void answer_queries(struct listing *listing) {
+/* False if some wait for a download. */
+static bool answer_queries(struct listing *listing) {
+    bool is_done = true;
     ARRAY_EACH(query, &listing->queries) {
-        if (query->answer->error_code != KAFKA_NONE) continue;
+        if (query->is_answered || query->answer->error_code != KAFKA_NONE) continue;
         query->answer->error_code = (int16_t)answer_query(listing, query);
+        is_done &= query->is_answered || query->answer->error_code != KAFKA_NONE;
     }
+    return is_done;
+}
+
+static void send_reply(struct listing *listing) {
     size_t topic_count = 0;
     ARRAY_EACH(topic, &listing->response.topics) {
         size_t count = 0;
@@ -98,17 +140,43 @@ static void answer_queries(struct listing *listing) {
         if (!is_only_repeats) listing->response.topics.items[topic_count++] = *topic;
     }
     listing->response.topics.count = topic_count;
+    request_reply(listing->request, &listing->response);
 }
 
-static void reply(struct task *task) {
+static void end_search(struct task *task) {
     struct listing *listing = CONTAINER_OF(task, struct listing, task);
-    request_reply(listing->request, &listing->response);
+    remote_client_leave(&listing->client);
+    watch_set_deinit(&listing->downloads);
+    send_reply(listing);
 }
 
 static void search_on_worker(struct task *task) {
     struct listing *listing = CONTAINER_OF(task, struct listing, task);
-    answer_queries(listing);
-    listing->task = task_on(listing->request->loop, reply);
+    if (answer_queries(listing)) {
+        listing->task = task_on(listing->request->loop, end_search);
+    } else {
+        remote_client_rest(&listing->client);
+        if (watch_set_park(&listing->downloads, task)) return;
+    }
+    executor_post(listing->services->host.executor, task);
+}
+
+static void on_download(struct remote_client *client) {
+    struct listing *listing = CONTAINER_OF(client, struct listing, client);
+    watch_set_nudge(&listing->downloads, listing->services->host.executor);
+}
+
+static void on_cancel(void *context) {
+    struct listing *listing = context;
+    listing->is_cancelled = true;
+    on_download(&listing->client);
+}
+
+static void start_search(struct listing *listing) {
+    listing->client.wake = on_download;
+    watch_set_init(&listing->downloads);
+    request_on_cancel(listing->request, on_cancel, listing);
+    listing->task = task_on(TASK_ON_WORKER, search_on_worker);
     executor_post(listing->services->host.executor, &listing->task);
 }
 
@@ -135,13 +203,15 @@ static void refuse_repeats(struct listing *listing) {
 static void add_topic(struct listing *listing, const struct list_offsets_request_topic *sent,
                       struct list_offsets_response_topic *out) {
     struct request *request = listing->request;
-    const struct topic *topic = records_find_topic(listing->services, request, sent->name);
+    const struct services *services = listing->services;
+    const struct topic *topic = records_find_topic(services, request, sent->name);
     out->name = sent->name;
     out->partitions.items =
         list_offsets_response_partition_array(&request->arena, sent->partitions.count);
     ARRAY_EACH(asked, &sent->partitions) {
-        struct query query = {sent->name, topic_partition(topic, asked->partition_index), asked,
-                              &out->partitions.items[out->partitions.count++]};
+        struct query query = {
+.topic = sent->name, .partition = topic_partition(topic, asked->partition_index), .is_tiered = topic != NULL && services->settings->bucket_url != NULL && tier_covers(topic), .asked = asked,
+.answer = &out->partitions.items[out->partitions.count++],};
         query.answer->partition_index = asked->partition_index;
         if (request->version < first_version_for(asked->timestamp)) {
             query.answer->error_code = KAFKA_UNSUPPORTED_VERSION;
@@ -174,12 +244,11 @@ void handle_list_offsets(const struct services *services, struct request *reques
 
     ARRAY_EACH(query, &listing->queries) {
         if (query->answer->error_code != KAFKA_NONE || !is_search(query)) continue;
-        listing->task = task_on(TASK_ON_WORKER, search_on_worker);
-        executor_post(services->host.executor, &listing->task);
+        start_search(listing);
         return;
     }
-    answer_queries(listing);
-    request_reply(request, response);
+    CHECK(answer_queries(listing));
+    send_reply(listing);
 }
 
 static enum kafka_error

@@ -19,6 +19,7 @@ enum error_code {
     ERR_STOPPING,
     ERR_DENIED,      /* Another system refuses our credentials. */
     ERR_UNAVAILABLE, /* Another system cannot be reached, or is failing. It may work later. */
+    ERR_PENDING,     /* It is being downloaded. Try again when woken. */
 };
 
 enum { ERROR_TEXT_BYTES = 508 };

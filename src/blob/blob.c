@@ -1,30 +1,64 @@
 #include "blob/blob.h"
 
 #include "base/crc32c.h"
+#include "blob/remote.h"
 
 enum { ENTRY_BYTES = 32, ENTRY_CRC_POS = 28 };
 
 _Static_assert((int)BLOB_HEADER_BYTES == (int)SPOOL_HEADER_BYTES, "a blob's data is a spool");
 
-struct blob *blob_new(struct spool_dir *dir, uint64_t id) {
+struct blob *blob_new(struct blob_home *home, uint64_t id) {
     struct blob *blob = MEM_NEW(struct blob);
     refcount_init(&blob->handle.refs);
-    blob->handle.id = blob->id = id;
-    spool_init(&blob->data, dir, id, SPOOL_DATA);
-    spool_init(&blob->index, dir, id, SPOOL_INDEX);
-    mutex_init(&blob->hint_mutex, RANK_LEAF);
+    blob->handle.id = id;
+    blob->home = home;
     return blob;
 }
 
+static void free_files(struct blob_files *files) {
+    if (files == NULL) return;
+    spool_deinit(&files->data);
+    spool_deinit(&files->index);
+    mutex_deinit(&files->hint_mutex);
+    mem_free(files);
+}
+
 void blob_free(struct blob *blob) {
-    spool_deinit(&blob->data);
-    spool_deinit(&blob->index);
-    mutex_deinit(&blob->hint_mutex);
+    free_files(blob->files);
     mem_free(blob);
 }
 
 char *blob_keys_path(const struct blob *blob) {
-    return mem_format("%s/%016" PRIx64 BLOB_KEYS_SUFFIX, blob->data.dir->path, blob->id);
+    return mem_format("%s/%016" PRIx64 BLOB_KEYS_SUFFIX, blob->home->dir.path, blob->handle.id);
+}
+
+struct blob_files *blob_files(struct blob *blob) {
+    struct blob_files *found = blob->files;
+    if (found != NULL) return found;
+    struct blob_files *made = MEM_NEW(struct blob_files);
+    made->blob = blob;
+    spool_init(&made->data, &blob->home->dir, blob->handle.id, SPOOL_DATA);
+    spool_init(&made->index, &blob->home->dir, blob->handle.id, SPOOL_INDEX);
+    mutex_init(&made->hint_mutex, RANK_LEAF);
+    if (atomic_compare_exchange_strong(&blob->files, &found, made)) return made;
+    mutex_deinit(&made->data.mutex); /* Another thread was quicker. Nothing is open yet. */
+    mutex_deinit(&made->index.mutex);
+    mutex_deinit(&made->hint_mutex);
+    mem_free(made);
+    return found;
+}
+
+/* NULL if the blob is evicted. Released by AUTO(blob_files). */
+static struct blob_files *pin(struct blob *blob) {
+    if (blob->home->remote == NULL) return blob_files(blob);
+    for (unsigned pins = blob->pins; !(pins & BLOB_EVICTED);) {
+        if (atomic_compare_exchange_weak(&blob->pins, &pins, pins + 1)) return blob_files(blob);
+    }
+    return NULL;
+}
+
+static void blob_files_cleanup(struct blob_files **pinned) {
+    if (*pinned != NULL && (*pinned)->blob->home->remote != NULL) (*pinned)->blob->pins--;
 }
 
 static uint64_t entry_pos(uint64_t number) {
@@ -32,7 +66,8 @@ static uint64_t entry_pos(uint64_t number) {
 }
 
 void blob_append(struct blob *blob, const struct placement *placement, struct chunk *batch) {
-    spool_append(&blob->data, placement->pos, batch);
+    struct blob_files *files = blob_files(blob);
+    spool_append(&files->data, placement->pos, batch);
     if (placement->choice == INDEX_SKIP) return;
 
     uint8_t entry[ENTRY_BYTES];
@@ -42,29 +77,80 @@ void blob_append(struct blob *blob, const struct placement *placement, struct ch
     writer_i64(&out, placement->entry.max_timestamp);
     writer_u32(&out, placement->entry.wall_s);
     writer_u32(&out, crc32c(bytes_at(entry, ENTRY_CRC_POS)));
-    AUTO(chunk) *chunk = chunk_copy(blob->index.dir->tails, bytes_at(entry, sizeof entry));
-    spool_append(&blob->index, entry_pos(placement->entry_number), chunk);
+    AUTO(chunk) *chunk = chunk_copy(blob->home->dir.tails, bytes_at(entry, sizeof entry));
+    spool_append(&files->index, entry_pos(placement->entry_number), chunk);
 }
 
-size_t blob_tail_bytes(const struct blob *blob) {
-    return blob->data.tail_bytes + blob->index.tail_bytes;
+size_t blob_tail_bytes(struct blob *blob) {
+    const struct blob_files *files = blob_files(blob);
+    return files->data.tail_bytes + files->index.tail_bytes;
 }
 
 bool blob_flush(struct blob *blob, struct error *err) {
-    return spool_flush(&blob->data, err) && spool_flush(&blob->index, err);
+    AUTO(blob_files) *files = pin(blob);
+    return files == NULL || (spool_flush(&files->data, err) && spool_flush(&files->index, err));
 }
 
 bool blob_sync(struct blob *blob, struct error *err) {
-    return spool_sync(&blob->data, err) && spool_sync(&blob->index, err);
+    AUTO(blob_files) *files = pin(blob);
+    return files == NULL || (spool_sync(&files->data, err) && spool_sync(&files->index, err));
 }
 
-bool blob_read_index(struct blob *blob, uint32_t first, size_t count, enum read_mode mode,
+struct blob_object blob_object(const struct blob *blob) {
+    uint64_t generation = blob->generation;
+    return (struct blob_object){blob->handle.id, generation, blob->data_bytes, blob->index_bytes};
+}
+
+static bool damaged(struct blob *blob, enum spool_kind kind, uint64_t pos, const char *cause,
+                    struct error *err) {
+    AUTO(blob_files) *files = pin(blob);
+    if (files != NULL) {
+        return spool_damaged(kind == SPOOL_DATA ? &files->data : &files->index, pos, cause, err);
+    }
+    struct blob_object object = blob_object(blob);
+    AUTO_FREE char *text = mem_format("at pos %" PRIu64 " of its %s: %s", pos,
+                                      kind == SPOOL_DATA ? "data" : "index", cause);
+    return remote_damaged(blob->home->remote, &object, text, err);
+}
+
+bool blob_damaged(struct blob *blob, uint64_t pos, const char *cause, struct error *err) {
+    return damaged(blob, SPOOL_DATA, pos, cause, err);
+}
+
+static bool read_object(struct blob *blob, enum spool_kind kind, uint64_t pos, uint8_t *out,
+                        size_t size, struct read_mode mode, struct error *err) {
+    struct blob_object object = blob_object(blob);
+    uint64_t part_bytes = kind == SPOOL_DATA ? object.data_bytes : object.index_bytes;
+    if (pos > part_bytes || size > part_bytes - pos) {
+        return damaged(blob, kind, part_bytes, "the file had ended early when it was uploaded", err);
+    }
+    uint64_t part_pos = OBJECT_HEADER_BYTES + (kind == SPOOL_DATA ? 0 : object.data_bytes);
+    return remote_read(blob->home->remote, &object, part_pos + pos, out, size, mode, err);
+}
+
+static bool read_part(struct blob *blob, enum spool_kind kind, uint64_t pos, uint8_t *out,
+                      size_t size, struct read_mode mode, bool *is_stored, struct error *err) {
+    AUTO(blob_files) *files = pin(blob);
+    if (files != NULL) {
+        struct spool *spool = kind == SPOOL_DATA ? &files->data : &files->index;
+        return spool_read(spool, pos, out, size, mode, is_stored, err);
+    }
+    *is_stored = true;
+    return read_object(blob, kind, pos, out, size, mode, err);
+}
+
+bool blob_read(struct blob *blob, uint64_t pos, uint8_t *out, size_t size, struct read_mode mode,
+               bool *is_stored, struct error *err) {
+    return read_part(blob, SPOOL_DATA, pos, out, size, mode, is_stored, err);
+}
+
+bool blob_read_index(struct blob *blob, uint32_t first, size_t count, struct read_mode mode,
                      struct index_entry *out, struct error *err) {
     uint8_t entries[BLOB_INDEX_READ_COUNT_MAX * ENTRY_BYTES];
     CHECK(count <= BLOB_INDEX_READ_COUNT_MAX);
-    bool is_from_file = false;
-    if (!spool_read(&blob->index, entry_pos(first), entries, count * ENTRY_BYTES, mode,
-                    &is_from_file, err)) {
+    bool is_stored = false;
+    if (!read_part(blob, SPOOL_INDEX, entry_pos(first), entries, count * ENTRY_BYTES, mode,
+                   &is_stored, err)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -74,28 +160,71 @@ bool blob_read_index(struct blob *blob, uint32_t first, size_t count, enum read_
         out[i].max_timestamp = reader_i64(&in);
         out[i].wall_s = reader_u32(&in);
         if (reader_u32(&in) != crc32c(bytes_at(in.data, ENTRY_CRC_POS))) {
-            return spool_damaged(&blob->index, entry_pos(first + i), "bad CRC", err);
+            return damaged(blob, SPOOL_INDEX, entry_pos(first + i), "bad CRC", err);
         }
     }
     return true;
 }
 
-static const struct blob_place *find_hint_locked(const struct blob *blob, int64_t offset) {
-    for (size_t i = 0; i < MIN(blob->hint_count, BLOB_HINT_COUNT); i++) {
-        if (blob->hints[i].offset == offset) return &blob->hints[i];
+bool blob_prepare(struct blob *blob, uint64_t pos, size_t size, struct read_mode mode,
+                  struct error *err) {
+    if (mode.reader == NULL || !blob_is_evicted(blob)) return true;
+    return read_object(blob, SPOOL_DATA, pos, NULL, size, mode, err);
+}
+
+size_t blob_ready_bytes(struct blob *blob, uint64_t pos, size_t size, struct read_mode mode) {
+    if (mode.reader == NULL || !blob_is_evicted(blob)) return size;
+    struct blob_object object = blob_object(blob);
+    if (pos >= object.data_bytes) return size; /* The read reports it. */
+    return remote_hold_cached(blob->home->remote, &object, OBJECT_HEADER_BYTES + pos,
+                              MIN(size, object.data_bytes - pos), mode.reader);
+}
+
+static const struct blob_place *find_hint_locked(const struct blob_files *files, int64_t offset) {
+    for (size_t i = 0; i < MIN(files->hint_count, BLOB_HINT_COUNT); i++) {
+        if (files->hints[i].offset == offset) return &files->hints[i];
     }
     return NULL;
 }
 
+/* An evicted blob's hints are the trails that read_ahead.c leaves. */
 void blob_add_hint(struct blob *blob, struct blob_place place) {
-    LOCK_SCOPE(&blob->hint_mutex);
-    if (find_hint_locked(blob, place.offset) != NULL) return;
-    blob->hints[blob->hint_count++ % BLOB_HINT_COUNT] = place;
+    AUTO(blob_files) *files = pin(blob);
+    if (files == NULL) return;
+    LOCK_SCOPE(&files->hint_mutex);
+    if (find_hint_locked(files, place.offset) != NULL) return;
+    files->hints[files->hint_count++ % BLOB_HINT_COUNT] = place;
 }
 
 bool blob_find_hint(struct blob *blob, int64_t offset, struct blob_place *out) {
-    LOCK_SCOPE(&blob->hint_mutex);
-    const struct blob_place *hint = find_hint_locked(blob, offset);
+    AUTO(blob_files) *files = pin(blob);
+    if (files == NULL) {
+        struct remote_trail trail;
+        if (!remote_find_trail(blob->home->remote, blob->handle.id, offset, &trail)) return false;
+        *out = (struct blob_place){trail.pos, offset};
+        return true;
+    }
+    LOCK_SCOPE(&files->hint_mutex);
+    const struct blob_place *hint = find_hint_locked(files, offset);
     if (hint != NULL) *out = *hint;
     return hint != NULL;
+}
+
+/* The directory needs no sync: the next start removes a file that comes back, or uses it. */
+bool blob_remove_files(struct blob *blob, struct error *err) {
+    if (!blob_has_files(blob)) return true;
+    const struct spool_dir *dir = &blob->home->dir;
+    free_files(atomic_exchange(&blob->files, NULL));
+    AUTO_FREE char *index_path = spool_path(dir, blob->handle.id, SPOOL_INDEX);
+    AUTO_FREE char *data_path = spool_path(dir, blob->handle.id, SPOOL_DATA);
+    if (!disk_remove(dir->files.disk, index_path, err)) return false;
+    if (!disk_remove(dir->files.disk, data_path, err)) return false;
+    blob->pins |= BLOB_FILES_GONE;
+    return true;
+}
+
+bool blob_evict(struct blob *blob, struct error *err) {
+    CHECK(blob_is_uploaded(blob) && blob->home->remote != NULL);
+    unsigned pins = atomic_fetch_or(&blob->pins, BLOB_EVICTED);
+    return pins % BLOB_EVICTED > 0 || blob_remove_files(blob, err);
 }

@@ -24,13 +24,13 @@ bool blob_builder_add(struct blob_builder *builder, struct bytes batch, int64_t 
     enum index_choice choice = extent_choose_index(&builder->extent, &builder->tip, wall_ms);
     struct placement placement =
         extent_grow(&builder->extent, &builder->tip, &header, wall_ms, choice);
-    AUTO(chunk) *chunk = chunk_copy(blob->data.dir->tails, batch);
+    AUTO(chunk) *chunk = chunk_copy(blob->home->dir.tails, batch);
     blob_append(blob, &placement, chunk);
     if (blob_tail_bytes(blob) < builder->tail_bytes_max) return true;
     if (!blob_flush(blob, err)) return false;
     if (builder->extent.end_pos - builder->started_pos >= WRITE_BACK_BYTES) {
         builder->started_pos = builder->extent.end_pos;
-        spool_start_sync(&blob->data);
+        spool_start_sync(&blob_files(blob)->data);
     }
     return true;
 }
@@ -38,6 +38,6 @@ bool blob_builder_add(struct blob_builder *builder, struct bytes batch, int64_t 
 bool blob_builder_finish(struct blob_builder *builder, struct error *err) {
     struct blob *blob = blob_of(builder->extent.blob);
     if (!blob_flush(blob, err) || !blob_sync(blob, err)) return false;
-    spool_dir_sync(blob->data.dir);
+    spool_dir_sync(&blob->home->dir);
     return true;
 }

@@ -1,10 +1,11 @@
 /* The blobs of one directory: which are in use, which have bytes to write or sync, and which wait
- * to be deleted. Nothing of this is stored: a blob is in use while something refers to it.
+ * to be deleted. A blob is in use while something refers to it. All that is stored is a row for
+ * each blob that has an object; whether it has files too, the directory tells.
  * Any thread may call. Functions that can fail block. */
 #pragma once
 
 #include "base/writer.h"
-#include "log/extent.h"
+#include "blob/blob.h"
 #include "os/chunk.h"
 #include "os/host.h"
 
@@ -39,15 +40,52 @@ MUST_USE bool blob_table_flush(struct blob_table *table, struct error *err);
 /* Makes every batch that was appended before the call durable. One thread at a time may call. */
 MUST_USE bool blob_table_sync(struct blob_table *table, struct error *err);
 
-/* Blobs that nothing refers to any more. Take them, make the state that lacks them durable, and
- * then delete them; or else give them back. Those that cannot be deleted are doomed again. */
+struct object_row {
+    struct blob_object object;
+    bool is_gone;
+};
+
+struct object_rows {
+    ARRAY_FIELDS(struct object_row);
+};
+
+/* What a checkpoint owes the blobs. Take it, make the state that lacks the doomed durable together
+ * with the rows, and then settle it; or else give it back. */
+struct blob_changes {
+    ARRAY(struct blob *) doomed; /* Nothing refers to them any more. */
+    struct object_rows rows;     /* In order. */
+};
+
 bool blob_table_has_doomed(struct blob_table *table);
-struct list blob_table_take_doomed(struct blob_table *table);
-void blob_table_return_doomed(struct blob_table *table, struct list *doomed);
-void blob_table_delete(struct blob_table *table, struct list *doomed);
+struct blob_changes blob_table_take_changes(struct blob_table *table);
+void blob_table_return_changes(struct blob_table *table, struct blob_changes *changes);
+
+/* Deletes the doomed. Those that cannot be deleted are doomed again. */
+void blob_table_settle(struct blob_table *table, struct blob_changes *changes);
+
+/* Only removes the files of the doomed. */
+void blob_table_free_space(struct blob_table *table, const struct blob_changes *changes);
+
+/* Takes in a stored row, once the stored logs are known. */
+void blob_table_load_object(struct blob_table *table, const struct blob_object *object);
+
+/* Before anything reads, and before the next. `remote` must outlive every read. */
+void blob_table_set_remote(struct blob_table *table, struct remote *remote);
 
 /* Compares the directory with the blobs in use, while nothing else runs. Dooms the files of unknown
- * blobs. Fails with ERR_DAMAGED if the file of a blob in use is missing. */
+ * blobs. One that has an object and lacks a file is evicted. Fails with ERR_DAMAGED if any other's
+ * file is missing, and with ERR_INVALID if one is evicted and there is no bucket. */
 MUST_USE bool blob_table_reconcile(struct blob_table *table, struct error *err);
+
+/* These are for the tier, one thread at a time. The next checkpoint stores what they change. */
+void blob_table_add_object(struct blob_table *table, struct blob *blob,
+                           const struct blob_object *object);
+bool blob_table_has_object(struct blob_table *table, uint64_t id, uint64_t generation);
+
+/* For another bucket. Does nothing, and returns their count, if any blobs are evicted. */
+size_t blob_table_forget_objects(struct blob_table *table);
+
+/* The objects whose removal a checkpoint has stored since the last call. The caller owns them. */
+struct object_rows blob_table_take_dead_objects(struct blob_table *table);
 
 void blob_table_write_metrics(struct blob_table *table, struct writer *page);

@@ -2,20 +2,20 @@
 
 bool extent_parse_header(const struct extent *extent, struct blob_place place, struct bytes bytes,
                          struct batch_header *out, struct error *err) {
-    const struct spool *data = &blob_of(extent->blob)->data;
-    if (!batch_header_parse(bytes, out, err)) return spool_damaged(data, place.pos, err->text, err);
+    struct blob *blob = blob_of(extent->blob);
+    if (!batch_header_parse(bytes, out, err)) return blob_damaged(blob, place.pos, err->text, err);
     if (out->size > extent->end_pos - place.pos) {
-        return spool_damaged(data, place.pos, "the batch is longer than its extent", err);
+        return blob_damaged(blob, place.pos, "the batch is longer than its extent", err);
     }
     bool follows =
         extent->has_holes ? out->base_offset >= place.offset : out->base_offset == place.offset;
     if (!follows || out->last_offset_delta >= extent->offsets.end - out->base_offset) {
-        return spool_damaged(data, place.pos, "the batch has the wrong offsets", err);
+        return blob_damaged(blob, place.pos, "the batch has the wrong offsets", err);
     }
     return true;
 }
 
-bool extent_search_index(const struct extent *extent, int64_t offset, enum read_mode mode,
+bool extent_search_index(const struct extent *extent, int64_t offset, struct read_mode mode,
                          uint32_t *count, struct index_entry *last, struct error *err) {
     *last = (struct index_entry){
         .pos = extent->start_pos,
@@ -39,7 +39,7 @@ bool extent_search_index(const struct extent *extent, int64_t offset, enum read_
 }
 
 void cursor_init(struct cursor *cursor, const struct extent *extent, struct blob_place place,
-                 enum read_mode mode) {
+                 struct read_mode mode) {
     cursor->extent = extent;
     cursor->mode = mode;
     cursor->place = place;
@@ -53,11 +53,11 @@ static bool fill_window(struct cursor *cursor, struct error *err) {
     bool reads_ahead = cursor->header.size > 0 && cursor->header.size < INDEX_INTERVAL_BYTES / 2;
     size_t size = reads_ahead ? sizeof cursor->window : BATCH_HEADER_BYTES;
     size = MIN(size, cursor->extent->end_pos - cursor->place.pos);
-    bool is_from_file = false;
+    bool is_stored = false;
     cursor->window_pos = cursor->place.pos;
     cursor->window_bytes = 0;
-    if (!spool_read(&blob_of(cursor->extent->blob)->data, cursor->place.pos, cursor->window, size,
-                    cursor->mode, &is_from_file, err)) {
+    if (!blob_read(blob_of(cursor->extent->blob), cursor->place.pos, cursor->window, size,
+                    cursor->mode, &is_stored, err)) {
         return false;
     }
     cursor->window_bytes = size;
@@ -66,7 +66,7 @@ static bool fill_window(struct cursor *cursor, struct error *err) {
 
 bool cursor_load(struct cursor *cursor, struct error *err) {
     if (cursor_is_at_end(cursor)) {
-        return spool_damaged(&blob_of(cursor->extent->blob)->data, cursor->place.pos,
+        return blob_damaged(blob_of(cursor->extent->blob), cursor->place.pos,
                              "the extent ends before its last offset", err);
     }
     uint64_t header_end = cursor->place.pos + BATCH_HEADER_BYTES;
@@ -85,7 +85,7 @@ void cursor_advance(struct cursor *cursor) {
 }
 
 /* A place at or shortly before the batch that holds `offset`. */
-static bool find_near(const struct extent *extent, int64_t offset, enum read_mode mode,
+static bool find_near(const struct extent *extent, int64_t offset, struct read_mode mode,
                       struct blob_place *out, struct error *err) {
     *out = extent_start_place(extent);
     if (offset <= extent->offsets.start || blob_find_hint(blob_of(extent->blob), offset, out)) {
@@ -99,7 +99,7 @@ static bool find_near(const struct extent *extent, int64_t offset, enum read_mod
 }
 
 bool cursor_seek(struct cursor *cursor, const struct extent *extent, int64_t offset,
-                 enum read_mode mode, struct error *err) {
+                 struct read_mode mode, struct error *err) {
     CHECK(offset < extent->offsets.end);
     struct blob_place place;
     if (!find_near(extent, offset, mode, &place, err)) return false;
@@ -112,14 +112,14 @@ bool cursor_seek(struct cursor *cursor, const struct extent *extent, int64_t off
 
 bool cursor_read_batch(const struct cursor *cursor, struct writer *buffer, struct bytes *out,
                        struct error *err) {
-    struct spool *data = &blob_of(cursor->extent->blob)->data;
+    struct blob *blob = blob_of(cursor->extent->blob);
     writer_clear(buffer);
     uint8_t *batch = writer_extend(buffer, cursor->header.size);
     *out = bytes_at(batch, cursor->header.size);
-    bool is_from_file = false;
-    if (!spool_read(data, cursor->place.pos, batch, out->size, cursor->mode, &is_from_file, err)) {
+    bool is_stored = false;
+    if (!blob_read(blob, cursor->place.pos, batch, out->size, cursor->mode, &is_stored, err)) {
         return false;
     }
     return batch_crc_matches(*out, &cursor->header) ||
-           spool_damaged(data, cursor->place.pos, "bad CRC", err);
+           blob_damaged(blob, cursor->place.pos, "bad CRC", err);
 }

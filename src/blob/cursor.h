@@ -5,7 +5,7 @@
 
 struct cursor {
     const struct extent *extent;
-    enum read_mode mode;
+    struct read_mode mode;
     struct blob_place place;
     struct batch_header header; /* Of the batch at `place`, after cursor_load or cursor_seek. */
 
@@ -25,11 +25,11 @@ MUST_USE bool extent_parse_header(const struct extent *extent, struct blob_place
 
 /* How many of the extent's index entries lie at or below `offset`. `*last` is the last of those,
  * or else stands for the extent's start. */
-MUST_USE bool extent_search_index(const struct extent *extent, int64_t offset, enum read_mode mode,
+MUST_USE bool extent_search_index(const struct extent *extent, int64_t offset, struct read_mode mode,
                                   uint32_t *count, struct index_entry *last, struct error *err);
 
 void cursor_init(struct cursor *cursor, const struct extent *extent, struct blob_place place,
-                 enum read_mode mode);
+                 struct read_mode mode);
 
 static inline bool cursor_is_at_end(const struct cursor *cursor) {
     return cursor->place.pos >= cursor->extent->end_pos;
@@ -42,7 +42,7 @@ void cursor_advance(struct cursor *cursor);
 
 /* Begins at, and loads, the first batch that ends after `offset`. The extent must have one. */
 MUST_USE bool cursor_seek(struct cursor *cursor, const struct extent *extent, int64_t offset,
-                          enum read_mode mode, struct error *err);
+                          struct read_mode mode, struct error *err);
 
 /* Puts the loaded batch in `buffer`, checked against its CRC. */
 MUST_USE bool cursor_read_batch(const struct cursor *cursor, struct writer *buffer,

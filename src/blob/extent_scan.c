@@ -17,7 +17,7 @@ void extent_scan_cleanup(struct extent_scan *scan) {
 }
 
 bool extent_scan_damaged(const struct extent_scan *scan, struct error *err) {
-    return spool_damaged(&blob_of(scan->extent->blob)->data, scan->place.pos, err->text, err);
+    return blob_damaged(blob_of(scan->extent->blob), scan->place.pos, err->text, err);
 }
 
 /* Makes `size` bytes unread, or all that the extent has left. */
@@ -31,9 +31,9 @@ static bool fill(struct extent_scan *scan, size_t size, struct error *err) {
     }
     size_t wanted = MIN(scan->buffer_bytes, scan->extent->end_pos - scan->place.pos);
     scan->unread = bytes_at(scan->buffer, wanted);
-    bool is_from_file = false;
-    return spool_read(&blob_of(scan->extent->blob)->data, scan->place.pos + held,
-                      scan->buffer + held, wanted - held, READ_BLOCKING, &is_from_file, err);
+    bool is_stored = false;
+    return blob_read(blob_of(scan->extent->blob), scan->place.pos + held,
+                      scan->buffer + held, wanted - held, READ_BLOCKING, &is_stored, err);
 }
 
 static bool load(struct extent_scan *scan, struct error *err) {
@@ -45,7 +45,7 @@ static bool load(struct extent_scan *scan, struct error *err) {
     scan->batch = bytes_slice(scan->unread, 0, scan->header.size);
     scan->unread = bytes_from(scan->unread, scan->header.size);
     return batch_crc_matches(scan->batch, &scan->header) ||
-           spool_damaged(&blob_of(scan->extent->blob)->data, scan->place.pos, "bad CRC", err);
+           blob_damaged(blob_of(scan->extent->blob), scan->place.pos, "bad CRC", err);
 }
 
 bool extent_scan_next(struct extent_scan *scan, struct error *err) {

@@ -1,10 +1,12 @@
 #include "blob/log_read.h"
 
 #include "blob/cursor.h"
+#include "blob/read_ahead.h"
 
 enum {
     SCAN_BUFFER_BYTES = 256 * 1024,
     LEAST_BYTES_SOFT_MAX = 1024 * 1024, /* No run of empty batches is followed further. */
+    COUNTED_EXTENTS_MAX = 256,
 };
 
 static bool surely_has_record(const struct batch_header *header, int64_t from_offset) {
@@ -16,6 +18,10 @@ static bool surely_has_record(const struct batch_header *header, int64_t from_of
 static bool measure_least(const struct view *view, struct offset_range offsets,
                           struct cursor *cursor, struct read_plan *plan, struct error *err) {
     for (size_t index = plan->extent_index; cursor->header.base_offset < offsets.end;) {
+        if (!blob_prepare(blob_of(cursor->extent->blob), cursor->place.pos, cursor->header.size,
+                          cursor->mode, err)) {
+            return false;
+        }
         plan->least_bytes += cursor->header.size;
         if (surely_has_record(&cursor->header, offsets.start)) break;
         if (plan->least_bytes >= LEAST_BYTES_SOFT_MAX && plan->least_bytes > plan->first_bytes)
@@ -31,13 +37,14 @@ static bool measure_least(const struct view *view, struct offset_range offsets,
     return true;
 }
 
-bool log_read_plan(const struct view *view, struct offset_range offsets, enum read_mode mode,
+bool log_read_plan(const struct view *view, struct offset_range offsets, struct read_mode mode,
                    struct read_plan *out, struct error *err) {
     *out = (struct read_plan){0};
     if (offsets.start >= offsets.end) return true;
     size_t index = view_find(view, offsets.start);
     if (index == view_extent_count(view)) return true;
 
+    uint64_t run_bytes = read_ahead_start(view, index, offsets.start);
     struct cursor cursor;
     if (!cursor_seek(&cursor, view_extent(view, index), offsets.start, mode, err)) return false;
     struct read_plan plan = {
@@ -47,8 +54,13 @@ bool log_read_plan(const struct view *view, struct offset_range offsets, enum re
         .offset = cursor.place.offset,
         .first_bytes = cursor.header.size,
         .end_offset = offsets.end,
+        .run_bytes = run_bytes,
     };
     while (++index < view_extent_count(view)) {
+        if (index - plan.extent_index > COUNTED_EXTENTS_MAX) {
+            plan.most_bytes += view_size_bytes(view);
+            break;
+        }
         plan.most_bytes += extent_size_bytes(view_extent(view, index));
     }
     if (!measure_least(view, offsets, &cursor, &plan, err)) return false;
@@ -58,7 +70,7 @@ bool log_read_plan(const struct view *view, struct offset_range offsets, enum re
 
 struct reading {
     const struct view *view;
-    enum read_mode mode;
+    struct read_mode mode;
     int64_t end_offset;
     uint8_t *out;
     size_t capacity;
@@ -68,7 +80,7 @@ struct reading {
     struct blob_place place; /* Of the next batch, whose first `held_bytes` are in `out` already. */
     size_t held_bytes;
     size_t batch_bytes; /* Of that batch if its header has been seen, else of the one before. */
-    bool is_from_file;
+    bool is_stored;
     bool is_done;
 };
 
@@ -79,24 +91,28 @@ static bool read_more(struct reading *reading, struct error *err) {
     size_t wanted = room / reading->batch_bytes * reading->batch_bytes + BATCH_HEADER_BYTES;
     wanted = MIN(wanted, MIN(room, reading->extent->end_pos - reading->place.pos));
     size_t held = reading->held_bytes;
+    if (wanted > held) {
+        wanted = held + blob_ready_bytes(blob_of(reading->extent->blob), reading->place.pos + held,
+                                         wanted - held, reading->mode);
+    }
     if (wanted <= held) {
         reading->is_done = true;
         return true;
     }
     reading->held_bytes = wanted;
-    return spool_read(&blob_of(reading->extent->blob)->data, reading->place.pos + held,
+    return blob_read(blob_of(reading->extent->blob), reading->place.pos + held,
                       reading->out + reading->result->size + held, wanted - held, reading->mode,
-                      &reading->is_from_file, err);
+                      &reading->is_stored, err);
 }
 
 static bool verify(const struct reading *reading, struct bytes batch,
                    const struct batch_header *header, struct error *err) {
-    const struct spool *data = &blob_of(reading->extent->blob)->data;
+    struct blob *blob = blob_of(reading->extent->blob);
     if (header->leader_epoch < 0 || header->leader_epoch > reading->view->bounds.leader_epoch) {
-        return spool_damaged(data, reading->place.pos, "the batch has an unknown epoch", err);
+        return blob_damaged(blob, reading->place.pos, "the batch has an unknown epoch", err);
     }
-    return !reading->is_from_file || batch_crc_matches(batch, header) ||
-           spool_damaged(data, reading->place.pos, "bad CRC", err);
+    return !reading->is_stored || batch_crc_matches(batch, header) ||
+           blob_damaged(blob, reading->place.pos, "bad CRC", err);
 }
 
 static bool accept_whole_batches(struct reading *reading, struct error *err) {
@@ -131,7 +147,7 @@ static bool read_extent(struct reading *reading, struct error *err) {
     return true;
 }
 
-bool log_read(const struct view *view, const struct read_plan *plan, enum read_mode mode,
+bool log_read(const struct view *view, const struct read_plan *plan, struct read_mode mode,
               uint8_t *out, size_t capacity, struct read_result *result, struct error *err) {
     *result = (struct read_result){0};
     if (plan->least_bytes == 0 || plan->first_bytes > capacity) return true;
@@ -149,7 +165,13 @@ bool log_read(const struct view *view, const struct read_plan *plan, enum read_m
         reading.extent = view_extent(view, i);
         if (reading.extent->offsets.start >= plan->end_offset) break;
         if (i > plan->extent_index) reading.place = extent_start_place(reading.extent);
-        if (!read_extent(&reading, err)) return err->code == ERR_DAMAGED && result->size > 0;
+        size_t size_before = result->size;
+        if (!read_extent(&reading, err)) {
+            return err->code == ERR_PENDING || (err->code == ERR_DAMAGED && result->size > 0);
+        }
+        if (result->size > size_before) {
+            read_ahead_note(view, i, reading.place, plan->run_bytes + result->size);
+        }
     }
     return true;
 }

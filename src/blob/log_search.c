@@ -7,6 +7,7 @@
  * `timestamp`, and passes over the index intervals that cannot. */
 struct search {
     struct offset_range offsets;
+    struct read_mode mode;
     int64_t timestamp;
     bool wants_max; /* Then `timestamp` rises past each record seen. */
     bool is_done;
@@ -45,13 +46,13 @@ static bool search_records(struct search *search, const struct cursor *cursor, s
         }
     }
     return record_cursor_check(&records, err) ||
-           spool_damaged(&blob_of(cursor->extent->blob)->data, cursor->place.pos, err->text, err);
+           blob_damaged(blob_of(cursor->extent->blob), cursor->place.pos, err->text, err);
 }
 
 static bool search_batches(struct search *search, const struct extent *extent,
                            struct blob_place start, uint64_t end_pos, struct error *err) {
     struct cursor cursor;
-    cursor_init(&cursor, extent, start, READ_BLOCKING);
+    cursor_init(&cursor, extent, start, search->mode);
     for (; !search->is_done && cursor.place.pos < end_pos; cursor_advance(&cursor)) {
         if (!cursor_load(&cursor, err)) return false;
         const struct batch_header *header = &cursor.header;
@@ -91,11 +92,11 @@ static bool search_extent(struct search *search, const struct extent *extent, st
     uint32_t next = 0;
     struct index_entry entries[BLOB_INDEX_READ_COUNT_MAX];
     int64_t from = MAX(search->offsets.start, extent->offsets.start);
-    if (!extent_search_index(extent, from, READ_BLOCKING, &next, entries, err)) return false;
+    if (!extent_search_index(extent, from, search->mode, &next, entries, err)) return false;
     struct blob_place start = {entries[0].pos, entries[0].offset};
     while (next < extent->index_count) {
         uint32_t count = MIN(extent->index_count - next, BLOB_INDEX_READ_COUNT_MAX);
-        if (!blob_read_index(blob_of(extent->blob), next, count, READ_BLOCKING, entries, err)) {
+        if (!blob_read_index(blob_of(extent->blob), next, count, search->mode, entries, err)) {
             return false;
         }
         next += count;
@@ -122,25 +123,25 @@ static bool search_view(struct search *search, const struct view *view, struct e
 static const struct found_record NOT_FOUND = {-1, -1, -1};
 
 bool log_search_time(const struct view *view, struct offset_range offsets, int64_t timestamp,
-                     struct found_record *out, struct error *err) {
-    AUTO(search) search = {.offsets = offsets, .timestamp = timestamp, .found = NOT_FOUND};
+ struct read_mode mode, struct found_record *out, struct error *err) {
+    AUTO(search) search = {.offsets = offsets, .mode = mode, .timestamp = timestamp, .found = NOT_FOUND};
     if (!search_view(&search, view, err)) return false;
     *out = search.found;
     return true;
 }
 
 bool log_search_latest(const struct view *view, struct offset_range offsets,
-                       struct found_record *out, struct error *err) {
-    AUTO(search) search = {.offsets = offsets, .wants_max = true, .found = NOT_FOUND};
+ struct read_mode mode, struct found_record *out, struct error *err) {
+    AUTO(search) search = {.offsets = offsets, .mode = mode, .wants_max = true, .found = NOT_FOUND};
     if (!search_view(&search, view, err)) return false;
     *out = NOT_FOUND;
     return search.found.timestamp < 0 ||
-           log_search_time(view, offsets, search.found.timestamp, out, err);
+           log_search_time(view, offsets, search.found.timestamp, mode, out, err);
 }
 
 bool extent_max_timestamp(const struct extent *extent, struct offset_range offsets, int64_t *out,
                           struct error *err) {
-    AUTO(search) search = {.offsets = offsets, .wants_max = true, .found = NOT_FOUND};
+    AUTO(search) search = {.offsets = offsets, .mode = READ_BLOCKING, .wants_max = true, .found = NOT_FOUND};
     if (!search_extent(&search, extent, err)) return false;
     *out = search.found.timestamp;
     return true;

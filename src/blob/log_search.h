@@ -1,6 +1,7 @@
-/* Finds records in a view by time. These block. They look only at records within `offsets`. */
+/* Finds records in a view by time. They look only at records within `offsets`. */
 #pragma once
 
+#include "blob/read_mode.h"
 #include "log/view.h"
 
 struct found_record {
@@ -11,12 +12,12 @@ struct found_record {
 
 /* The first record, in offset order, whose timestamp is at or after `timestamp`. */
 MUST_USE bool log_search_time(const struct view *view, struct offset_range offsets,
-                              int64_t timestamp, struct found_record *out, struct error *err);
+                              int64_t timestamp, struct read_mode mode, struct found_record *out, struct error *err);
 
 /* The first of the records with the largest timestamp. */
 MUST_USE bool log_search_latest(const struct view *view, struct offset_range offsets,
-                                struct found_record *out, struct error *err);
+                                struct read_mode mode, struct found_record *out, struct error *err);
 
-/* The largest timestamp in a part of one extent, or -1. */
+/* The largest timestamp in a part of one extent, or -1. Blocks. */
 MUST_USE bool extent_max_timestamp(const struct extent *extent, struct offset_range offsets,
                                    int64_t *out, struct error *err);

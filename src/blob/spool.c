@@ -138,8 +138,8 @@ static bool read_cached(struct spool *spool, uint64_t pos, uint8_t *out, size_t 
 }
 
 static bool read_file(struct spool *spool, uint64_t pos, uint8_t *out, size_t size,
-                      enum read_mode mode, struct error *err) {
-    if (mode == READ_CACHED) {
+                      struct read_mode mode, struct error *err) {
+    if (!mode.may_block) {
         return read_cached(spool, pos, out, size) ||
                error_set(err, ERR_WOULD_BLOCK, "the data is not in memory");
     }
@@ -195,7 +195,7 @@ static size_t read_tail(struct spool *spool, uint64_t pos, uint8_t *out, size_t 
     return done;
 }
 
-bool spool_read(struct spool *spool, uint64_t pos, uint8_t *out, size_t size, enum read_mode mode,
+bool spool_read(struct spool *spool, uint64_t pos, uint8_t *out, size_t size, struct read_mode mode,
                 bool *is_from_file, struct error *err) {
     for (size_t done = 0; done < size;) {
         size_t file_bytes = 0;
@@ -263,6 +263,15 @@ bool spool_flush(struct spool *spool, struct error *err) {
     ARRAY_EACH(piece, &pieces) chunk_unref(piece->chunk);
     ARRAY_DEINIT(&pieces);
     return is_written;
+}
+
+bool spool_measure(struct spool *spool, uint64_t *out, struct error *err) {
+    struct file *file = NULL;
+    *out = 0;
+    if (!pin(spool, FILE_EXISTING, &file, err)) return err->code == ERR_NOT_FOUND;
+    bool is_measured = file_size(file, out, err);
+    unpin(spool);
+    return is_measured;
 }
 
 void spool_start_sync(struct spool *spool) {

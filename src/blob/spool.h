@@ -59,10 +59,13 @@ void spool_append(struct spool *spool, uint64_t pos, struct chunk *chunk);
 
 /* Sets `*is_from_file` if any of it was, and else leaves it alone. */
 MUST_USE bool spool_read(struct spool *spool, uint64_t pos, uint8_t *out, size_t size,
-                         enum read_mode mode, bool *is_from_file, struct error *err);
+                         struct read_mode mode, bool *is_from_file, struct error *err);
 
 /* Writes the tail to the file, and lets the disk begin on it if it is large. */
 MUST_USE bool spool_flush(struct spool *spool, struct error *err);
+
+/* The size of the file, or 0 if there is none. */
+MUST_USE bool spool_measure(struct spool *spool, uint64_t *out, struct error *err);
 
 /* Both act on what has been flushed. One thread at a time may sync. */
 void spool_start_sync(struct spool *spool);

@@ -62,6 +62,12 @@ struct broker_settings {
     int64_t cleaner_backoff_ms;
     double cleaner_bytes_per_second_max;
 
+    /* Tiering. */
+    const char *bucket_url; /* NULL for none. */
+    int64_t bucket_upload_interval_ms;
+    int64_t bucket_cache_bytes;
+    int64_t bucket_sweep_grace_ms;
+
     /* Topics. */
     bool can_auto_create_topics;
     bool can_delete_topics;

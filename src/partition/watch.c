@@ -20,7 +20,7 @@ struct watch *watch_set_pop(struct watch_set *set) {
 bool watch_set_park(struct watch_set *set, struct task *task) {
     LOCK_SCOPE(&set->mutex);
     CHECK(set->parked == NULL);
-    if (set->changed.count > 0) return false;
+    if (TAKE(set->is_nudged) || set->changed.count > 0) return false;
     set->parked = task;
     return true;
 }
@@ -28,6 +28,12 @@ bool watch_set_park(struct watch_set *set, struct task *task) {
 bool watch_set_unpark(struct watch_set *set) {
     LOCK_SCOPE(&set->mutex);
     return TAKE(set->parked) != NULL;
+}
+
+void watch_set_nudge(struct watch_set *set, struct executor *executor) {
+    LOCK_SCOPE(&set->mutex);
+    set->is_nudged = set->parked == NULL;
+    if (set->parked != NULL) executor_post(executor, TAKE(set->parked));
 }
 
 void watches_fire_locked(const struct list *watches, struct list *wake) {

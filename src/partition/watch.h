@@ -14,6 +14,7 @@ struct watch_set {
     struct mutex mutex;  /* RANK_LEAF. Guards the fields below, and watches' `changed_link`. */
     struct list changed; /* In order of first change. */
     struct task *parked;
+    bool is_nudged;
 };
 
 /* Embed it, zeroed, and find the owner with CONTAINER_OF. It must not move while it is started. */
@@ -35,6 +36,10 @@ MUST_USE bool watch_set_park(struct watch_set *set, struct task *task);
 
 /* Withdraws the parked task. False if it is too late: the task will run. */
 MUST_USE bool watch_set_unpark(struct watch_set *set);
+
+/* Wakes the set for some other reason: posts the parked task, or else makes the next park fail. Any
+ * thread may call. */
+void watch_set_nudge(struct watch_set *set, struct executor *executor);
 
 void watch_start(struct watch *watch, struct watch_set *set, struct partition *partition);
 void watch_stop(struct watch *watch); /* Does nothing unless started. */

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/uuid.h"
+#include "blob/blob_table.h"
 #include "journal/journal.h"
 
 struct store_facts {
@@ -27,6 +28,15 @@ struct log_rows {
 
 struct log_row_reader {
     bool (*read)(struct log_row_reader *reader, struct log_row row, struct error *err);
+    /* These come after all logs. */
+    void (*read_object)(struct log_row_reader *reader, const struct blob_object *object);
+    void (*read_claims)(struct log_row_reader *reader, struct bytes claims);
+};
+
+/* What a checkpoint says of the bucket. */
+struct bucket_rows {
+    struct object_rows objects;
+    struct bytes claims; /* Null to keep what is stored. */
 };
 
 struct checkpoints {
@@ -37,7 +47,7 @@ struct checkpoints_functions {
     bool (*load)(struct checkpoints *checkpoints, struct store_facts *facts,
                  struct log_row_reader *reader, struct error *err);
     bool (*commit)(struct checkpoints *checkpoints, const struct store_facts *facts,
-                   const struct log_rows *rows, struct error *err);
+                   const struct log_rows *rows, const struct bucket_rows *bucket_rows, struct error *err);
     void (*close)(struct checkpoints *checkpoints);
 };
 
@@ -50,8 +60,8 @@ MUST_USE static inline bool checkpoints_load(struct checkpoints *checkpoints,
 /* All of it becomes durable, or none. Logs that are not named keep their rows. */
 MUST_USE static inline bool checkpoints_commit(struct checkpoints *checkpoints,
                                                const struct store_facts *facts,
-                                               const struct log_rows *rows, struct error *err) {
-    return checkpoints->functions->commit(checkpoints, facts, rows, err);
+                                               const struct log_rows *rows, const struct bucket_rows *bucket_rows, struct error *err) {
+    return checkpoints->functions->commit(checkpoints, facts, rows, bucket_rows, err);
 }
 
 static inline void checkpoints_close(struct checkpoints *checkpoints) {

@@ -28,6 +28,9 @@ struct store {
     struct mutex mutex;      /* RANK_STORE. Guards the fields below, and orders submissions. */
     struct stored_log *logs; /* Holds a reference to each. */
     struct list changed;     /* Since the last checkpoint's cut. Holds a reference to each. */
+    struct bytes claims;     /* Owned. */
+    uint64_t claims_number, saved_claims_number;
+    struct job *claims_job;
 };
 
 /* Takes `state`, and adds the log to the table. The result is borrowed. */

@@ -72,6 +72,16 @@ static bool read_row(struct log_row_reader *reader, struct log_row row, struct e
     return true;
 }
 
+static void read_object(struct log_row_reader *reader, const struct blob_object *object) {
+    blob_table_load_object(CONTAINER_OF(reader, struct recovery, row_reader)->store->blobs, object);
+}
+
+static void read_claims(struct log_row_reader *reader, struct bytes claims) {
+    struct store *store = CONTAINER_OF(reader, struct recovery, row_reader)->store;
+    bytes_free(&store->claims);
+    store->claims = bytes_copy(claims);
+}
+
 static bool replay_change(struct recovery *recovery, const struct change *change, uint64_t seq,
                           struct error *err) {
     struct store *store = recovery->store;
@@ -146,16 +156,17 @@ static bool begin_incarnation(struct store *store, uint32_t incarnation, struct 
     store->facts.incarnation = incarnation;
     store->facts.may_lose_acks = store->options.durability == STORE_OS;
     const struct log_rows none = {0};
-    if (checkpoints_commit(store->checkpoints, &store->facts, &none, err)) return true;
+    const struct bucket_rows no_bucket_rows = {0};
+    if (checkpoints_commit(store->checkpoints, &store->facts, &none, &no_bucket_rows, err)) return true;
     if (err->code != ERR_NO_SPACE) return false;
     space_give_up_reserve(&store->space);
-    return checkpoints_commit(store->checkpoints, &store->facts, &none, err);
+    return checkpoints_commit(store->checkpoints, &store->facts, &none, &no_bucket_rows, err);
 }
 
 bool store_recover(struct store *store, struct error *err) {
     struct recovery recovery = {
         .store = store,
-        .row_reader.read = read_row,
+        .row_reader = {read_row, read_object, read_claims},
         .journal_reader.read = read_record,
     };
     if (!lock_dir(store, err) || !open_checkpoints(&recovery, err)) return false;

@@ -6,9 +6,12 @@
 enum { MAGIC = 0x56525653 /* "VRVS" */, FORMAT_VERSION = 1 };
 
 static const struct envelope FACTS_ENVELOPE = {"VRVS", 1};
+static const struct envelope OBJECT_ENVELOPE = {"VRVW", 1};
 
 static const char SCHEMA[] = "CREATE TABLE store (id INTEGER PRIMARY KEY, facts BLOB NOT NULL);"
-                             "CREATE TABLE logs (id INTEGER PRIMARY KEY, state BLOB NOT NULL);";
+                             "CREATE TABLE logs (id INTEGER PRIMARY KEY, state BLOB NOT NULL);"
+ "CREATE TABLE objects (id INTEGER PRIMARY KEY, object BLOB NOT NULL);"
+ "CREATE TABLE claims (id INTEGER PRIMARY KEY, claims BLOB NOT NULL);";
 
 struct sqlite_checkpoints {
     struct checkpoints checkpoints;
@@ -64,6 +67,33 @@ static bool load_facts(struct sqlite_checkpoints *checkpoints, struct store_fact
     return decode_facts(bytes, facts, err) || error_wrap(err, "%s: first row", checkpoints->path);
 }
 
+static bool decode_object(struct bytes bytes, struct blob_object *object, struct error *err) {
+    struct reader in;
+    if (!envelope_open(&OBJECT_ENVELOPE, bytes, &in, err)) return false;
+    object->blob_id = reader_u64(&in);
+    object->generation = reader_u64(&in);
+    object->data_bytes = reader_u64(&in);
+    object->index_bytes = reader_u64(&in);
+    return envelope_close(&in, err);
+}
+
+static bool load_bucket_rows(struct sqlite_checkpoints *checkpoints, struct log_row_reader *reader,
+                             struct error *err) {
+    struct database *database = checkpoints->database;
+    AUTO(rows) objects = database_query(database, "SELECT object FROM objects", SQL_NO_VALUES);
+    while (rows_next(&objects)) {
+        struct blob_object object;
+        if (!decode_object(rows_bytes(&objects, 0), &object, err)) {
+            return error_wrap(err, "%s: a row of objects", checkpoints->path);
+        }
+        reader->read_object(reader, &object);
+    }
+    if (!rows_check(&objects, err)) return false;
+    AUTO(rows) claims = database_query(database, "SELECT claims FROM claims", SQL_NO_VALUES);
+    while (rows_next(&claims)) reader->read_claims(reader, rows_bytes(&claims, 0));
+    return rows_check(&claims, err);
+}
+
 static bool load(struct checkpoints *base, struct store_facts *facts, struct log_row_reader *reader,
                  struct error *err) {
     struct sqlite_checkpoints *checkpoints = self(base);
@@ -77,7 +107,34 @@ static bool load(struct checkpoints *base, struct store_facts *facts, struct log
             return error_wrap(err, "%s: log %" PRIu64, checkpoints->path, row.id);
         }
     }
-    return rows_check(&rows, err);
+    return rows_check(&rows, err) && load_bucket_rows(checkpoints, reader, err);
+}
+
+static bool put_object(struct database *database, const struct object_row *row, struct error *err) {
+    const struct blob_object *object = &row->object;
+    if (row->is_gone) {
+        return database_run(database, "DELETE FROM objects WHERE id = ?",
+                            SQL_VALUES(SQL_INT(object->blob_id)), err);
+    }
+    AUTO(writer) out = {0};
+    size_t start_pos = envelope_begin(&OBJECT_ENVELOPE, &out);
+    writer_u64(&out, object->blob_id);
+    writer_u64(&out, object->generation);
+    writer_u64(&out, object->data_bytes);
+    writer_u64(&out, object->index_bytes);
+    envelope_end(start_pos, &out);
+    return database_run(database, "INSERT OR REPLACE INTO objects VALUES (?, ?)",
+                        SQL_VALUES(SQL_INT(object->blob_id), SQL_BLOB(writer_result(&out))), err);
+}
+
+static bool put_bucket_rows(struct database *database, const struct bucket_rows *rows,
+                            struct error *err) {
+    ARRAY_EACH(row, &rows->objects) {
+        if (!put_object(database, row, err)) return false;
+    }
+    return bytes_is_null(rows->claims) ||
+           database_run(database, "INSERT OR REPLACE INTO claims VALUES (1, ?)",
+                        SQL_VALUES(SQL_BLOB(rows->claims)), err);
 }
 
 static bool put_row(struct database *database, const struct log_row *row, struct error *err) {
@@ -90,13 +147,13 @@ static bool put_row(struct database *database, const struct log_row *row, struct
 }
 
 static bool commit(struct checkpoints *base, const struct store_facts *facts,
-                   const struct log_rows *rows, struct error *err) {
+                   const struct log_rows *rows, const struct bucket_rows *bucket_rows, struct error *err) {
     struct database *database = self(base)->database;
     if (!database_begin(database, err)) return false;
     ARRAY_EACH(row, rows) {
         if (!put_row(database, row, err)) return false;
     }
-    return put_facts(database, facts, err) && database_commit(database, err);
+    return put_bucket_rows(database, bucket_rows, err) && put_facts(database, facts, err) && database_commit(database, err);
 }
 
 static void close_checkpoints(struct checkpoints *base) {

@@ -165,6 +165,7 @@ void store_close(struct store *store) {
     job_deinit(&store->space_job);
     space_deinit(&store->space);
     mutex_deinit(&store->mutex);
+    bytes_free(&store->claims);
     mem_free(store->options.dir);
     mem_free(store);
 }
@@ -260,6 +261,14 @@ bool store_measure_room(struct store *store, int64_t *room_bytes, struct error *
     if (!disk_space(store->options.host.disk, store->options.dir, &measured, err)) return false;
     *room_bytes = (int64_t)MIN(measured.free_bytes, INT64_MAX) - store->options.reserve_bytes / 8;
     return true;
+}
+
+uint32_t store_incarnation(const struct store *store) {
+    return store->facts.incarnation;
+}
+
+enum error_code store_checkpoint_failure(struct store *store) {
+    return store->checkpoint_failure;
 }
 
 void store_write_metrics(struct store *store, struct writer *page) {

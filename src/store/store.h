@@ -12,6 +12,7 @@
 #include "base/writer.h"
 #include "os/budget.h"
 #include "os/host.h"
+#include "os/job.h"
 
 struct store;
 
@@ -83,5 +84,21 @@ struct disk_space store_disk_space(struct store *store);
 /* What background work may still take of the disk, measured now. It is more than producers may
  * take, and leaves the reserve alone. Blocks. */
 MUST_USE bool store_measure_room(struct store *store, int64_t *room_bytes, struct error *err);
+
+/* Rises at each start. */
+uint32_t store_incarnation(const struct store *store);
+
+/* The tier's record of its claims to the bucket, as recovered: null if there is none. It is valid
+ * until the next is set. */
+struct bytes store_claims(struct store *store);
+
+/* The next checkpoint stores it, with the objects that were added before. If `job` is not NULL, one
+ * is taken now, and the job is requested once it has worked. */
+void store_set_claims(struct store *store, struct bytes claims, struct job *job);
+void store_forget_claims_job(struct store *store);
+bool store_has_saved_claims(struct store *store);
+
+/* Why the latest checkpoint failed, or ERR_NONE. */
+enum error_code store_checkpoint_failure(struct store *store);
 
 void store_write_metrics(struct store *store, struct writer *page);

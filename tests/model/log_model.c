@@ -238,9 +238,9 @@ static void check_searches(struct log_model *model, const struct held_view *held
         if (item->timestamp > latest.timestamp) latest = record;
     }
     struct found_record found;
-    assert_ok(log_search_time(&held->view, offsets, timestamp, &found, &err));
+    assert_ok(log_search_time(&held->view, offsets, timestamp, READ_BLOCKING, &found, &err));
     require(found.offset == first.offset && found.timestamp == first.timestamp);
-    assert_ok(log_search_latest(&held->view, offsets, &found, &err));
+    assert_ok(log_search_latest(&held->view, offsets, READ_BLOCKING, &found, &err));
     require(found.offset == latest.offset && found.timestamp == latest.timestamp);
 }
 

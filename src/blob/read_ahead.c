@@ -1,0 +1,41 @@
+#include "blob/read_ahead.h"
+
+#include "blob/remote.h"
+
+enum { AHEAD_EXTENT_COUNT_MAX = 32 };
+
+uint64_t read_ahead_start(const struct view *view, size_t index, int64_t offset) {
+    struct blob *blob = blob_of(view_extent(view, index)->blob);
+    struct remote *remote = blob->home->remote;
+    struct remote_trail trail;
+    if (!blob_is_evicted(blob) || !remote_find_trail(remote, blob->handle.id, offset, &trail)) {
+        return 0;
+    }
+    uint64_t left_bytes = remote_ahead_bytes(remote, trail.run_bytes);
+    size_t end = MIN(view_extent_count(view), index + AHEAD_EXTENT_COUNT_MAX);
+    for (size_t i = index; i < end && left_bytes > 0; i++) {
+        const struct extent *extent = view_extent(view, i);
+        if (!blob_is_evicted(blob_of(extent->blob))) break;
+        struct blob_object object = blob_object(blob_of(extent->blob));
+        uint64_t pos = i == index ? MIN(trail.pos, extent->end_pos) : extent->start_pos;
+        uint64_t size = MIN(left_bytes, extent->end_pos - pos);
+        if (!remote_read_ahead(remote, &object, OBJECT_HEADER_BYTES + pos, size)) break;
+        left_bytes -= size;
+    }
+    return trail.run_bytes;
+}
+
+void read_ahead_note(const struct view *view, size_t index, struct blob_place place,
+                     uint64_t run_bytes) {
+    const struct extent *extent = view_extent(view, index);
+    if (blob_of(extent->blob)->home->remote == NULL) return;
+    if (place.pos == extent->end_pos) {
+        if (index + 1 == view_extent_count(view)) return;
+        extent = view_extent(view, index + 1);
+        place.pos = extent->start_pos;
+    }
+    struct blob *blob = blob_of(extent->blob);
+    if (!blob_is_evicted(blob)) return;
+    struct remote_trail trail = {blob->handle.id, place.offset, place.pos, run_bytes};
+    remote_add_trail(blob->home->remote, &trail);
+}
