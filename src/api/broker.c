@@ -3,11 +3,13 @@
 #include "api/dispatcher.h"
 #include "api/fetch_session.h"
 #include "api/records.h"
+#include "bucket/open.h"
 #include "clean/cleaner.h"
 #include "clean/retention.h"
 #include "group/coordinator.h"
 #include "partition/topics.h"
 #include "store/store.h"
+#include "tier/tier.h"
 #include "txn/service.h"
 
 struct broker {
@@ -18,6 +20,8 @@ struct broker {
     struct record_traffic traffic;
     struct budget inflation_turn;
     struct retention *retention;
+    struct bucket *bucket; /* NULL without a bucket.url, as is the next. */
+    struct tier *tier;
     struct cleaner *cleaner;
 
     struct task step; /* Of the start or the stop. */
@@ -72,6 +76,48 @@ static void close_topics(struct broker *broker) {
 
 static void write_topics_metrics(struct broker *broker, struct writer *page) {
     topics_write_metrics(broker->services.topics, page);
+}
+
+static bool open_tier(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    const struct broker_settings *settings = services->settings;
+    if (settings->bucket_url == NULL) return true;
+    struct bucket_options options = {.url = settings->bucket_url};
+    if (broker->bucket == NULL && !bucket_open(services->host, &options, &broker->bucket, err)) {
+        return false;
+    }
+    return tier_open(&(struct tier_options){&services->host, settings, services->store,
+                                            services->topics, broker->bucket},
+                     &broker->tier, err);
+}
+
+static bool start_tier(struct broker *broker, struct error *err) {
+    return broker->tier == NULL || tier_start(broker->tier, err);
+}
+
+static bool open_nothing(struct broker *broker, struct error *err) {
+    return true;
+}
+
+static void interrupt_tier(struct broker *broker, struct task *done) {
+    if (broker->tier != NULL) tier_interrupt(broker->tier);
+    executor_post(broker->services.host.executor, done);
+}
+
+static void stop_tier(struct broker *broker, struct task *stopped) {
+    if (broker->tier == NULL) {
+        executor_post(broker->services.host.executor, stopped);
+    } else {
+        tier_stop(broker->tier, stopped);
+    }
+}
+
+static void close_tier(struct broker *broker) {
+    tier_free(TAKE(broker->tier));
+}
+
+static void write_tier_metrics(struct broker *broker, struct writer *page) {
+    if (broker->tier != NULL) tier_write_metrics(broker->tier, page);
 }
 
 static bool open_records(struct broker *broker, struct error *err) {
@@ -190,11 +236,14 @@ struct stage {
 /* They open in this order. At the end all stop in reverse, and then all close in reverse. */
 static const struct stage stages[] = {
     {open_topics, stop_topics, close_topics, write_topics_metrics},
+    {open_tier, stop_tier, close_tier, write_tier_metrics},
     {start_store}, /* Now that it knows which logs are bound. */
+    {start_tier},
     {open_records, stop_records, close_records, write_records_metrics},
     {open_cleaner, stop_cleaner, close_cleaner, write_cleaner_metrics},
     {open_groups, stop_groups, close_groups, write_groups_metrics},
     {open_txns, stop_txns, close_txns, write_txns_metrics},
+    {open_nothing, interrupt_tier}, /* So that no stage waits for the bucket while it stops. */
 };
 
 static void post_step(struct broker *broker, void (*run)(struct task *task)) {
@@ -228,6 +277,7 @@ static void continue_stopping(struct task *task) {
         const struct stage *stage = &stages[--broker->opened_count];
         if (stage->close != NULL) stage->close(broker);
     }
+    bucket_close(TAKE(broker->bucket));
     if (TAKE(broker->is_store_running)) {
         store_stop(broker->services.store, task);
         return;
@@ -239,6 +289,7 @@ static void continue_stopping(struct task *task) {
 struct broker *broker_new(const struct broker_options *options) {
     struct broker *broker = MEM_NEW(struct broker);
     broker->open_files_max = options->open_files_max;
+    broker->bucket = options->bucket;
     broker->services.host = options->host;
     broker->services.settings = options->settings;
     broker->services.reply_budget = &broker->pools.replies;

@@ -11,6 +11,7 @@ struct broker_options {
     struct host host;
     const struct broker_settings *settings; /* Must outlive the broker. */
     size_t open_files_max;                  /* Of blobs and their key indexes. */
+    struct bucket *bucket; /* Taken. NULL for the one that bucket.url names, if any. */
 };
 
 struct broker *broker_new(const struct broker_options *options);

@@ -15,7 +15,10 @@ struct description describe_topic_key(const struct topic_key *key, struct config
         name = key->broker_name;
         add_value(&description, name, broker_settings_given(settings, name), CONFIG_FROM_BROKER);
     }
-    add_value(&description, name, key->setting.default_text, CONFIG_FROM_DEFAULT);
+    bool is_on_for_bucket =
+        settings->bucket_url != NULL && strcmp(name, "remote.storage.enable") == 0;
+    add_value(&description, name, is_on_for_bucket ? "true" : key->setting.default_text,
+              CONFIG_FROM_DEFAULT);
     return description;
 }
 

@@ -59,6 +59,18 @@ static const struct setting own_settings[] = {
     {"disk.reserve.bytes", SETTING_LONG, FIELD(disk_reserve_bytes), "67108864", 0, INT64_MAX,
      .help = "The free space below which producers are refused, so that deletions and offset "
              "commits still work."},
+    {"bucket.url", SETTING_STRING, FIELD(bucket_url), NULL,
+     .help = "Turns on tiered storage: file:///DIR or s3://BUCKET/PREFIX. Each data directory "
+             "needs its own."},
+    {"bucket.upload.interval.ms", SETTING_LONG, FIELD(bucket_upload_interval_ms), "3600000", -1,
+     INT64_MAX,
+     .help = "How long a record may wait for its segment to fill before it is uploaded. -1 for no "
+             "limit."},
+    {"bucket.cache.bytes", SETTING_LONG, FIELD(bucket_cache_bytes), "134217728", MIB, INT64_MAX / 2,
+     .help = "The memory for what is read from the bucket, besides memory.bytes. It is given back "
+             "when no one reads."},
+    {"bucket.sweep.grace.ms", SETTING_LONG, FIELD(bucket_sweep_grace_ms), "600000", 0, INT32_MAX,
+     .help = "How long after a start or a failed upload the bucket is swept for stray objects."},
     {"log.retention.check.interval.ms", SETTING_LONG, FIELD(retention_check_interval_ms), "300000",
      1, INT32_MAX, .help = "How often partitions are checked for records that have expired."},
 

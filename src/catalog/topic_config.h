@@ -38,6 +38,7 @@ struct topic_config {
     int32_t zstd_level;
     int32_t min_insync_replicas;
     bool is_remote_storage_enabled;
+    bool is_remote_copy_disabled;
     int64_t local_retention_ms; /* -2 for the same as `retention_ms`; likewise the next. */
     int64_t local_retention_bytes;
 };

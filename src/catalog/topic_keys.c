@@ -95,14 +95,18 @@ const struct topic_key topic_keys[] = {
      "log.cleaner.max.compaction.lag.ms"},
 
     {{"remote.storage.enable", SETTING_BOOLEAN, FIELD(is_remote_storage_enabled), "false",
-      .help = NO_EFFECT}},
-    {{"remote.log.copy.disable", SETTING_BOOLEAN, NO_FIELD, "false", .help = NO_EFFECT}},
+      .help = "Whether records are uploaded to the bucket and evicted from the disk. With a "
+              "bucket.url, the default is true."}},
+    {{"remote.log.copy.disable", SETTING_BOOLEAN, FIELD(is_remote_copy_disabled), "false",
+      .help = "Uploads nothing more. What has been uploaded is still evicted."}},
     {{"remote.log.delete.on.disable", SETTING_BOOLEAN, NO_FIELD, "false", .help = NO_EFFECT}},
     {{"local.retention.ms", SETTING_LONG, FIELD(local_retention_ms), "-2", -2, INT64_MAX,
-      .help = NO_EFFECT},
+      .help = "Uploaded records older than this leave the disk. -2 for the same as retention.ms, "
+              "-1 for no limit."},
      "log.local.retention.ms"},
     {{"local.retention.bytes", SETTING_LONG, FIELD(local_retention_bytes), "-2", -2, INT64_MAX,
-      .help = NO_EFFECT},
+      .help = "Uploaded records leave the disk while a partition has this much after them. -2 for "
+              "the same as retention.bytes, -1 for no limit."},
      "log.local.retention.bytes"},
     {{"remote.copy.lag.ms", SETTING_LONG, NO_FIELD, "0", -1, INT64_MAX, .help = NO_EFFECT},
      "log.remote.copy.lag.ms"},

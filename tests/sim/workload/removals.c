@@ -61,11 +61,12 @@ static void cut(struct actor *actor, struct known_partition *partition) {
     struct error outcome = run_cut(actor, partition, (struct offset_range){start, end});
     if (world->sim->has_crashed) return;
     world_trace(world, "the cut has ended: %s", outcome.text);
+    bool is_bucket_fault = outcome.code == ERR_UNAVAILABLE || outcome.code == ERR_DENIED;
     bool is_disk_fault = outcome.code == ERR_IO || outcome.code == ERR_NO_SPACE;
     EXPECT(world,
            outcome.code == ERR_NONE || outcome.code == ERR_CONFLICT ||
                (outcome.code == ERR_NOT_FOUND && partition->topic->life != TOPIC_IS_LIVE) ||
-               (is_disk_fault && world->has_had_disk_faults),
+               (is_disk_fault && world->has_had_disk_faults) || (is_bucket_fault && world->has_had_bucket_faults),
            "a cut of %s failed: %s", partition->name, outcome.text);
     world->outcome.tallies.cuts += outcome.code == ERR_NONE;
     for (int64_t offset = start; offset < end; offset++) {

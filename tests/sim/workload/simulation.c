@@ -15,7 +15,7 @@ enum {
 };
 
 static const struct feature *const features[] = {
-    &topics_feature,       &producers_feature,       &consumers_feature,
+ &tiering_feature,    &topics_feature,       &producers_feature,       &consumers_feature,
     &removals_feature,     &commits_feature,         &classic_groups_feature,
     &transactions_feature, &consumer_groups_feature, &full_disk_feature,
 };
@@ -35,6 +35,7 @@ struct plan plan_from_seed(uint64_t seed) {
     for (unsigned fault = 1; fault < FAULT_ALL; fault *= 2) {
         if (prng_chance(&prng, 65)) plan.faults |= fault;
     }
+    plan.has_bucket = prng_chance(&prng, 50);
     return plan;
 }
 
@@ -145,6 +146,7 @@ static bool try_start(struct director *director) {
     world->broker = broker_new(&(struct broker_options){
         .host = sim->host,
         .settings = &world->settings,
+        .bucket = world->bucket == NULL ? NULL : sim_bucket_connect(world->bucket),
         .open_files_max = (size_t)prng_between(&world->prng, 2, OPEN_BLOB_COUNT_MAX),
     });
     struct sim_signal started;
@@ -156,7 +158,8 @@ static bool try_start(struct director *director) {
     if (broker_check_started(world->broker, &err)) return true;
     director->start_failure = err;
     world_trace(world, "the start failed: %s", err.text);
-    bool is_excused = sim->disk.failure_count > director->failure_count ||
+    bool is_bucket_fault = err.code == ERR_UNAVAILABLE || err.code == ERR_DENIED;
+    bool is_excused = (is_bucket_fault && world->has_had_bucket_faults) || sim->disk.failure_count > director->failure_count ||
                       (sim->disk.faults.capacity_bytes != 0 && err.code == ERR_NO_SPACE);
     if (!is_excused) world_note_report(world, "the broker does not start: %s", err.text);
     sim->disk.faults.capacity_bytes = 0;

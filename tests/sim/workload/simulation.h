@@ -15,13 +15,15 @@ enum fault {
     FAULT_FULL_DISK = 16,
     FAULT_NETWORK = 32, /* Connections drop, and requests come late. */
     FAULT_CLOCK_JUMP = 64,
-    FAULT_ALL = 127,
+    FAULT_BUCKET = 128,
+    FAULT_ALL = 255,
 };
 
 struct plan {
     uint64_t seed;
     enum durability durability;
     unsigned faults; /* Bits of enum fault. */
+    bool has_bucket;
     int episode_count;
     int episode_ms_max;
     uint64_t failing_call;     /* If not 0, this disk call fails. */
@@ -38,7 +40,7 @@ struct plan {
             each(topics_deleted) each(trims) each(expiries) each(cuts) each(commits)               \
                 each(generations) each(committed_transactions) each(aborted_records)               \
                     each(partitions_granted) each(compacted_records) each(compacted_tombstones)    \
-                        each(full_disks)
+                        each(full_disks) each(bucket_reads) each(bucket_failures)
 
 struct tallies {
 #define TALLY_FIELD(name) uint64_t name;

@@ -99,5 +99,6 @@ void world_init(struct world *world, const struct plan *plan) {
 void world_deinit(struct world *world) {
     broker_settings_deinit(&world->settings);
     arena_deinit(&world->arena);
+    sim_bucket_free(world->bucket);
     sim_host_free(world->sim);
 }

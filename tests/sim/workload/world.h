@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/broker.h"
+#include "sim/bucket.h"
 #include "sim/host.h"
 #include "sim/workload/simulation.h"
 
@@ -33,7 +34,8 @@ struct world {
     struct broker_settings settings;
     bool is_traced;
 
-    struct broker *broker; /* Or NULL. */
+    struct sim_bucket *bucket; /* Or NULL, as is the next. */
+    struct broker *broker;
     enum access access;
     int borrow_count; /* Of calls that bypass the protocol. The broker stops only after them. */
     struct list connections;
@@ -42,6 +44,7 @@ struct world {
     enum phase phase;
     bool is_audit_due;
     bool has_had_disk_faults;
+    bool has_had_bucket_faults;
     bool is_damaged; /* A stored byte was changed on purpose. */
     bool has_clock_jumped;
     int64_t wall_ms_max; /* Before the latest jump. */
@@ -65,7 +68,7 @@ struct feature {
     void (*conclude)(struct actor *actor);
 };
 
-extern const struct feature topics_feature, producers_feature, consumers_feature, removals_feature,
+extern const struct feature tiering_feature, topics_feature, producers_feature, consumers_feature, removals_feature,
     commits_feature, classic_groups_feature, transactions_feature, consumer_groups_feature,
     full_disk_feature;
 

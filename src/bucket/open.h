@@ -1,0 +1,13 @@
+/* Gives the bucket that a URL names. */
+#pragma once
+
+#include "bucket/bucket.h"
+#include "os/host.h"
+
+struct bucket_options {
+    const char *url;
+};
+
+/* Asks nothing of the bucket yet. Fails with ERR_INVALID. */
+MUST_USE bool bucket_open(struct host host, const struct bucket_options *options,
+                          struct bucket **out, struct error *err);

@@ -1,0 +1,26 @@
+/* One look at every partition: ends the blobs that are due for upload, finds the finished ones that
+ * lack an object, and evicts. Only the tier's job may call. Blocks. */
+#pragma once
+
+#include "partition/topics.h"
+#include "tier/uploads.h"
+
+/* Of the topics that are tiered. */
+struct survey_totals {
+    uint64_t pending_bytes; /* Not in the bucket. */
+    uint64_t both_bytes, evicted_bytes;
+    int64_t lag_ms; /* The age of the oldest record that is not in the bucket. */
+};
+
+struct survey {
+    const struct broker_settings *settings;
+    struct topics *topics;
+    struct survey_totals totals; /* Of the latest look. */
+    uint64_t eviction_count;
+    struct backoff backoff;
+    size_t partition_count;
+};
+
+/* Fills the empty `waiting`. */
+void survey_run(struct survey *survey, const struct tier_context *context, int64_t wall_ms,
+                struct claims *claims, struct aged_blobs *waiting);

@@ -1,0 +1,66 @@
+/* Gives the broker a bucket that is slow and fails, evicts at once and caches next to nothing. The
+ * other clients must see no difference, and deleted topics must leave no object. */
+#include "sim/bucket.h"
+#include "sim/workload/actor.h"
+
+enum { OBJECT_WAIT_MS = 30000 };
+
+static void choose_settings(struct world *world) {
+    struct broker_settings *settings = &world->settings;
+    struct prng *prng = &world->prng;
+    settings->bucket_url = world->bucket->url;
+    settings->bucket_upload_interval_ms = 40 << prng_between(prng, 0, 3);
+    settings->bucket_cache_bytes = 4 * KIB << prng_between(prng, 0, 8);
+    settings->bucket_sweep_grace_ms = SIM_BUCKET_LATE_MS_MAX * prng_between(prng, 2, 4);
+    settings->topic_defaults.is_remote_storage_enabled = true;
+    if (prng_chance(prng, 70)) {
+        settings->topic_defaults.local_retention_bytes = 0;
+    } else {
+        settings->topic_defaults.local_retention_ms = prng_between(prng, 0, 50);
+    }
+}
+
+static void disturb(struct actor *actor) {
+    struct world *world = actor->world;
+    struct sim_bucket_faults *faults = &world->bucket->faults;
+    int64_t delay_ms_max = faults->delay_ms_max;
+    while (world->phase == PHASE_FAULTS && !world_has_failed(world)) {
+        *faults = (struct sim_bucket_faults){.delay_ms_max = delay_ms_max};
+        int64_t kind = actor_between(actor, 0, 11);
+        if (kind <= 2) faults->failure_percent = (int)actor_between(actor, 5, 50);
+        if (kind == 3) faults->refusal = actor_chance(actor, 70) ? ERR_UNAVAILABLE : ERR_DENIED;
+        if (kind == 4) faults->is_stalled = true;
+        if (kind == 5) faults->stalls_puts = true;
+        if (kind == 6) faults->get_delay_ms = actor_between(actor, 10, 200);
+        world->has_had_bucket_faults |= kind <= 3;
+        world_trace(world, "the bucket has fault %" PRId64, kind);
+        actor_sleep(actor, actor_between(actor, 10, 150));
+    }
+    *faults = (struct sim_bucket_faults){.delay_ms_max = delay_ms_max};
+}
+
+static void start(struct world *world) {
+    if (!world->plan.has_bucket) return;
+    world->bucket = sim_bucket_new(world->sim, prng_next(&world->prng));
+    world->bucket->page_keys_max = (size_t)1 << prng_between(&world->prng, 1, 6);
+    world->bucket->faults.delay_ms_max = prng_between(&world->prng, 0, 2) * 4;
+    choose_settings(world);
+    if (world->plan.faults & FAULT_BUCKET) actor_start(world, "bucket", disturb, NULL);
+}
+
+/* It runs after the topics have been deleted. */
+static void conclude(struct actor *actor) {
+    struct world *world = actor->world;
+    struct sim_bucket *bucket = world->bucket;
+    if (bucket == NULL) return;
+    world->outcome.tallies.bucket_reads = bucket->request_counts[BUCKET_GET];
+    world->outcome.tallies.bucket_failures = bucket->failure_count;
+    int64_t end_ms = world_now_ms(world) + OBJECT_WAIT_MS;
+    for (const struct sim_object *object;
+         (object = sim_bucket_object(bucket, "blobs/", 0)) != NULL && !world_has_failed(world);) {
+        EXPECT(world, world_now_ms(world) < end_ms, "%s outlives its topic", object->key);
+        actor_sleep(actor, 100);
+    }
+}
+
+const struct feature tiering_feature = {.start = start, .conclude = conclude};
