@@ -82,7 +82,7 @@ static bool open_tier(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     const struct broker_settings *settings = services->settings;
     if (settings->bucket_url == NULL) return true;
-    struct bucket_options options = {.url = settings->bucket_url};
+    struct bucket_options options = {settings->bucket_url, &settings->s3};
     if (broker->bucket == NULL && !bucket_open(services->host, &options, &broker->bucket, err)) {
         return false;
     }

@@ -1,6 +1,7 @@
 #include "blob/extent_scan.h"
 
 #include "blob/cursor.h"
+#include "blob/read_ahead.h"
 
 struct extent_scan extent_scan_of(const struct extent *extent, size_t buffer_bytes) {
     buffer_bytes = MIN(buffer_bytes, extent_size_bytes(extent));
@@ -31,6 +32,7 @@ static bool fill(struct extent_scan *scan, size_t size, struct error *err) {
     }
     size_t wanted = MIN(scan->buffer_bytes, scan->extent->end_pos - scan->place.pos);
     scan->unread = bytes_at(scan->buffer, wanted);
+    read_ahead_extent(scan->extent, scan->place.pos + held);
     bool is_stored = false;
     return blob_read(blob_of(scan->extent->blob), scan->place.pos + held,
                       scan->buffer + held, wanted - held, READ_BLOCKING, &is_stored, err);

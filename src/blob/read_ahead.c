@@ -25,6 +25,15 @@ uint64_t read_ahead_start(const struct view *view, size_t index, int64_t offset)
     return trail.run_bytes;
 }
 
+void read_ahead_extent(const struct extent *extent, uint64_t pos) {
+    struct blob *blob = blob_of(extent->blob);
+    if (!blob_is_evicted(blob)) return;
+    struct blob_object object = blob_object(blob);
+    uint64_t size = remote_ahead_bytes(blob->home->remote, extent_size_bytes(extent));
+    (void)remote_read_ahead(blob->home->remote, &object, OBJECT_HEADER_BYTES + pos,
+                            MIN(size, extent->end_pos - pos));
+}
+
 void read_ahead_note(const struct view *view, size_t index, struct blob_place place,
                      uint64_t run_bytes) {
     const struct extent *extent = view_extent(view, index);

@@ -9,6 +9,9 @@
  * row up to there, or 0. */
 uint64_t read_ahead_start(const struct view *view, size_t index, int64_t offset);
 
+/* For one who reads the whole extent, and has come to `pos`. */
+void read_ahead_extent(const struct extent *extent, uint64_t pos);
+
 /* A run of `run_bytes` has come to `place` in that extent. */
 void read_ahead_note(const struct view *view, size_t index, struct blob_place place,
                      uint64_t run_bytes);

@@ -1,6 +1,7 @@
 #include "bucket/file_bucket.h"
 
 #include "base/mutex.h"
+#include "bucket/request_stats.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -28,6 +29,7 @@ struct file_bucket {
     struct host host;
     char *dir;
     atomic_bool is_cancelled;
+    struct request_stats stats;
     struct mutex mutex; /* RANK_LEAF. Guards the lanes. */
     struct lane puts, others;
 };
@@ -192,12 +194,18 @@ static void run(struct task *task) {
     struct executor *executor = bucket->host.executor;
     struct bucket_request *request = runner->request;
     struct error *err = &request->error;
+    int64_t start_us = clock_now_us(bucket->host.clock);
+    uint64_t size = 0;
     if (perform(bucket, request, err)) {
         err->code = ERR_NONE;
+        if (request->verb == BUCKET_PUT) size = request->put.source->size;
+        if (request->verb == BUCKET_GET) size = request->get.read_bytes;
     } else if (err->code == ERR_IO || err->code == ERR_NO_SPACE || err->code == ERR_BUSY ||
                (err->code == ERR_NOT_FOUND && request->verb != BUCKET_GET)) {
         err->code = ERR_UNAVAILABLE;
     }
+    request_stats_add(&bucket->stats, request->verb, size,
+                      clock_now_us(bucket->host.clock) - start_us, err->code);
     mutex_lock(&bucket->mutex);
     give_work_locked(runner);
     mutex_unlock(&bucket->mutex);
@@ -218,7 +226,9 @@ static void cancel_all(struct bucket *base) {
     self(base)->is_cancelled = true;
 }
 
-static void write_metrics(struct bucket *base, struct writer *page) {}
+static void write_metrics(struct bucket *base, struct writer *page) {
+    request_stats_write(&self(base)->stats, page);
+}
 
 static void close_bucket(struct bucket *base) {
     struct file_bucket *bucket = self(base);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "bucket/bucket.h"
+#include "bucket/s3/options.h"
 #include "os/host.h"
 
 struct bucket_options {
     const char *url;
+    const struct s3_options *s3; /* Must outlive the bucket. */
 };
 
 /* Asks nothing of the bucket yet. Fails with ERR_INVALID. */
