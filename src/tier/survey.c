@@ -1,6 +1,7 @@
 #include "tier/survey.h"
 
 #include "partition/partition.h"
+#include "store/stored_log.h"
 #include "tier/offsets.h"
 
 #define WORK "evicting from the disk"
@@ -31,16 +32,17 @@ static struct limits local_limits(const struct topic_config *config) {
     return limits;
 }
 
-/* The disk should have a tenth free, or 10 GiB, on top of the reserve. */
+/* The disk should have a tenth free, or 10 GiB, before produce would be refused. */
 static void measure_pressure(struct look *look) {
-    struct store *store = look->context->store;
-    int64_t room_bytes = 0;
+    const struct broker_settings *settings = look->survey->settings;
+    struct disk *disk = store_host(look->context->store).disk;
+    struct disk_space space;
     struct error err;
-    if (!store_measure_room(store, &room_bytes, &err)) return; /* The store reports that. */
-    int64_t wanted_bytes = (int64_t)MIN(store_disk_space(store).total_bytes / 10, 10 * GIB);
-    int64_t reserve_bytes = MIN(look->survey->settings->disk_reserve_bytes, INT64_MAX / 4);
-    look->lacking_bytes = wanted_bytes + reserve_bytes - room_bytes;
-    uint64_t share = (uint64_t)MAX(room_bytes, 0) / 4 / MAX(look->survey->partition_count, 1);
+    if (!disk_space(disk, settings->data_dir, &space, &err)) return; /* The store reports that. */
+    uint64_t wanted_bytes = MIN(space.total_bytes / 10, 10 * GIB) +
+                            MIN((uint64_t)settings->disk_reserve_bytes, space.total_bytes) / 4;
+    look->lacking_bytes = (int64_t)(wanted_bytes - MIN(space.free_bytes, wanted_bytes));
+    uint64_t share = space.free_bytes / 4 / MAX(look->survey->partition_count, 1);
     look->roll_bytes = MAX(share, PRESSED_ROLL_BYTES_MIN);
 }
 

@@ -1,5 +1,6 @@
 /* A reader stops at one step of its look-ups, while its extents are uploaded, evicted, compacted
  * and removed. A step is a call of the log's, a call of the disk's, or a wait for a download. */
+#include "blob/blob.h"
 #include "blob/log_read.h"
 #include "blob/log_search.h"
 #include "blob/remote.h"
@@ -151,6 +152,8 @@ static void write_log(struct tier_rig *rig) {
     tier_rig_mark(rig, "t", 2, MARKER_ABORT);
     tier_rig_mark(rig, "t", 1, MARKER_COMMIT);
     tier_rig_roll(rig, "t");
+    AUTO(view) view = tier_rig_view(rig, "t");
+    for (size_t i = 0; i < 2; i++) assert_ok(blob_flush(blob_of(view_extent(&view, i)->blob), &err));
 }
 
 static void evict(struct tier_rig *rig) {
@@ -198,7 +201,7 @@ static void pause_at_each_step(bool is_evicted) {
     pausing.open = open_file;
     pausing.read = read_file;
     rig->sim->disk.disk.functions = &pausing;
-    rig->settings.bucket_cache_bytes = 24 * KIB;
+    rig->settings.bucket_cache_bytes = 128 * KIB;
     assert_ok(tier_rig_start(rig, &err));
     int step_count = 0;
     while (pause_at(rig, is_evicted, step_count)) step_count++;

@@ -220,7 +220,7 @@ bool tier_rig_read(struct tier_rig *rig, const char *topic, struct writer *out, 
 }
 
 void tier_rig_require_content(struct tier_rig *rig, const char *topic,
-                              const struct writer *batches) {
+                              struct writer *batches) {
     AUTO(writer) found = {0};
     assert_ok(tier_rig_read(rig, topic, &found, &err));
     require(batches->size > 0);

@@ -60,6 +60,6 @@ void tier_rig_await_eviction(struct tier_rig *rig, const char *topic); /* Of all
 /* Appends all of the topic's batches to `out`, from a worker. */
 MUST_USE bool tier_rig_read(struct tier_rig *rig, const char *topic, struct writer *out,
                             struct error *err);
-void tier_rig_require_content(struct tier_rig *rig, const char *topic, const struct writer *batches);
+void tier_rig_require_content(struct tier_rig *rig, const char *topic, struct writer *batches);
 
 double tier_rig_metric(struct tier_rig *rig, const char *name);

@@ -112,7 +112,7 @@ static void a_short_disk_evicts_the_oldest_early_and_only_what_is_uploaded(void 
     require_offsets(rig, 0, 200);
     struct sim_disk *disk = &rig->sim->disk;
     uint64_t used_bytes = sim_volume_used_bytes(disk->volume);
-    disk->faults.capacity_bytes = used_bytes + used_bytes / 9 + 128 * KIB;
+    disk->faults.capacity_bytes = used_bytes + used_bytes / 9;
     sim_host_run_for(rig->sim, 3000);
     {
         AUTO(view) view = tier_rig_view(rig, "t");
@@ -167,7 +167,7 @@ static void a_first_start_needs_the_bucket_and_later_ones_do_not(void **state) {
     assert_ok(tier_rig_start(rig, &err));
 }
 
-static void require_damage(struct tier_rig *rig, const struct writer *content, const char *cause) {
+static void require_damage(struct tier_rig *rig, struct writer *content, const char *cause) {
     tier_rig_stop(rig); /* Empties the cache. */
     assert_ok(tier_rig_start(rig, &err));
     AUTO(writer) found = {0};
@@ -317,9 +317,9 @@ static void of_two_brokers_that_start_at_once_at_most_one_wins(void **state) {
         tier_rig_begin_start(a);
         sim_host_run_for(a->sim, prng_between(&a->prng, 0, 80));
         tier_rig_begin_start(b);
-        struct error err;
-        bool has_a_won = tier_rig_end_start(a, &err);
-        bool has_b_won = tier_rig_end_start(b, &err);
+        struct error failure;
+        bool has_a_won = tier_rig_end_start(a, &failure);
+        bool has_b_won = tier_rig_end_start(b, &failure);
         require(!has_a_won || !has_b_won);
         tier_rig_stop(a);
         tier_rig_stop(b);

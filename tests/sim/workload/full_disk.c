@@ -29,6 +29,10 @@ static void conclude(struct actor *actor) {
     if ((world->plan.faults & FAULT_FULL_DISK) == 0 || actor_chance(actor, 50)) return;
     if (!actor_connect(actor)) return;
     struct known_topic *topic = topics_create_plain(actor);
+    if (world->bucket != NULL) { /* Or eviction would make room. */
+        world->bucket->faults.refusal = ERR_UNAVAILABLE;
+        world->has_had_bucket_faults = true;
+    }
     /* The journal and the reserve may have yet to take their space. */
     const struct broker_settings *settings = &world->settings;
     int64_t room_bytes = settings->journal_bytes + 2 * settings->disk_reserve_bytes + MIB;
@@ -58,6 +62,7 @@ static void conclude(struct actor *actor) {
     while (actor_retry(actor) && is_refused(actor, &sender)) continue;
     world->outcome.tallies.full_disks++;
     disk->faults.capacity_bytes = 0;
+    if (world->bucket != NULL) world->bucket->faults.refusal = ERR_NONE;
 }
 
 const struct feature full_disk_feature = {.conclude = conclude};
