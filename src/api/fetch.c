@@ -277,8 +277,9 @@ static void park(struct fetch *fetch) {
 static bool has_enough(const struct fetch *fetch) {
     const struct fetch_allowance *allowance = &fetch->reads.allowance;
     size_t min_bytes = MIN((size_t)MAX(fetch->body->min_bytes, 0), allowance->client_bytes);
-    return fetch->is_expired || fetch->is_urgent || fetch->reads.has_failure || fetch->reads.has_cold_data ||
-           allowance->available_bytes >= min_bytes || fetch_allowance_is_spent(allowance);
+    return fetch->is_expired || fetch->is_urgent || fetch->reads.has_failure ||
+           fetch->reads.has_cold_data || allowance->available_bytes >= min_bytes ||
+           fetch_allowance_is_spent(allowance);
 }
 
 static void act_on_plan(struct task *task) {

@@ -64,7 +64,8 @@ static bool plan_from(struct fetch_reads *reads, size_t first, struct read_mode 
         struct offset_range offsets = {asked->fetch_offset,
                                        log_visible_end(read->view.bounds, reads->isolation)};
         struct error err;
-        if (!read->is_planned && !log_read_plan(&read->view, offsets, mode_for(reads, read, mode), &read->plan, &err)) {
+        if (!read->is_planned &&
+            !log_read_plan(&read->view, offsets, mode_for(reads, read, mode), &read->plan, &err)) {
             if (err.code == ERR_WOULD_BLOCK && !mode.may_block) return false;
             if (err.code != ERR_PENDING) fail(reads, read, &err);
         }
@@ -106,7 +107,8 @@ bool fetch_reads_fill(struct fetch_reads *reads, struct read_mode mode, uint8_t 
         uint8_t *out = buffer + reads->filled_bytes;
         struct read_result result;
         struct error err;
-        if (log_read(&read->view, &read->plan, mode_for(reads, read, mode), out, read->capacity, &result, &err)) {
+        if (log_read(&read->view, &read->plan, mode_for(reads, read, mode), out, read->capacity,
+                     &result, &err)) {
             if (read->slot->asked.fetch_offset < version_compaction(read->view.version).offset) {
                 result.size = join_empty_batches(out, result.size);
             }

@@ -210,8 +210,13 @@ static void add_topic(struct listing *listing, const struct list_offsets_request
         list_offsets_response_partition_array(&request->arena, sent->partitions.count);
     ARRAY_EACH(asked, &sent->partitions) {
         struct query query = {
-.topic = sent->name, .partition = topic_partition(topic, asked->partition_index), .is_tiered = topic != NULL && services->settings->bucket_url != NULL && tier_covers(topic), .asked = asked,
-.answer = &out->partitions.items[out->partitions.count++],};
+            .topic = sent->name,
+            .partition = topic_partition(topic, asked->partition_index),
+            .is_tiered =
+                topic != NULL && services->settings->bucket_url != NULL && tier_covers(topic),
+            .asked = asked,
+            .answer = &out->partitions.items[out->partitions.count++],
+        };
         query.answer->partition_index = asked->partition_index;
         if (request->version < first_version_for(asked->timestamp)) {
             query.answer->error_code = KAFKA_UNSUPPORTED_VERSION;

@@ -122,7 +122,8 @@ static bool read_object(struct blob *blob, enum spool_kind kind, uint64_t pos, u
     struct blob_object object = blob_object(blob);
     uint64_t part_bytes = kind == SPOOL_DATA ? object.data_bytes : object.index_bytes;
     if (pos > part_bytes || size > part_bytes - pos) {
-        return damaged(blob, kind, part_bytes, "the file had ended early when it was uploaded", err);
+        return damaged(blob, kind, part_bytes, "the file had ended early when it was uploaded",
+                       err);
     }
     uint64_t part_pos = OBJECT_HEADER_BYTES + (kind == SPOOL_DATA ? 0 : object.data_bytes);
     return remote_read(blob->home->remote, &object, part_pos + pos, out, size, mode, err);

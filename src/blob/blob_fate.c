@@ -153,7 +153,8 @@ static bool locate(struct blob *blob, const struct ids found[2], struct error *e
 }
 
 static bool locate_all(struct blob_table *table, struct ids found[2], struct error *err) {
-    for (size_t i = 0; i < 2; i++) qsort(found[i].items, found[i].count, sizeof(uint64_t), compare_ids);
+    for (size_t i = 0; i < 2; i++)
+        qsort(found[i].items, found[i].count, sizeof(uint64_t), compare_ids);
     size_t evicted_count = 0;
     for (struct blob *blob = table->blobs; blob != NULL; blob = blob->hh.next) {
         if (!locate(blob, found, err)) return false;

@@ -25,7 +25,8 @@ void blob_table_free(struct blob_table *table); /* Blocks. No blob may be in use
 struct blob_handle *blob_table_get(struct blob_table *table, uint64_t id);
 struct blob_resolver *blob_table_resolver(struct blob_table *table);
 
-/* An unused path beside the blobs, to be freed. The next start removes a file that is left there. */
+/* An unused path beside the blobs, to be freed. The next start removes a file that is left there.
+ */
 char *blob_table_scratch_path(struct blob_table *table);
 
 /* Puts a batch in its blob's tail. True if it is time for blob_table_flush. */

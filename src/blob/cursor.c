@@ -57,7 +57,7 @@ static bool fill_window(struct cursor *cursor, struct error *err) {
     cursor->window_pos = cursor->place.pos;
     cursor->window_bytes = 0;
     if (!blob_read(blob_of(cursor->extent->blob), cursor->place.pos, cursor->window, size,
-                    cursor->mode, &is_stored, err)) {
+                   cursor->mode, &is_stored, err)) {
         return false;
     }
     cursor->window_bytes = size;
@@ -67,7 +67,7 @@ static bool fill_window(struct cursor *cursor, struct error *err) {
 bool cursor_load(struct cursor *cursor, struct error *err) {
     if (cursor_is_at_end(cursor)) {
         return blob_damaged(blob_of(cursor->extent->blob), cursor->place.pos,
-                             "the extent ends before its last offset", err);
+                            "the extent ends before its last offset", err);
     }
     uint64_t header_end = cursor->place.pos + BATCH_HEADER_BYTES;
     if (header_end > cursor->window_pos + cursor->window_bytes && !fill_window(cursor, err)) {

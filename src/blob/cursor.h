@@ -25,8 +25,9 @@ MUST_USE bool extent_parse_header(const struct extent *extent, struct blob_place
 
 /* How many of the extent's index entries lie at or below `offset`. `*last` is the last of those,
  * or else stands for the extent's start. */
-MUST_USE bool extent_search_index(const struct extent *extent, int64_t offset, struct read_mode mode,
-                                  uint32_t *count, struct index_entry *last, struct error *err);
+MUST_USE bool extent_search_index(const struct extent *extent, int64_t offset,
+                                  struct read_mode mode, uint32_t *count, struct index_entry *last,
+                                  struct error *err);
 
 void cursor_init(struct cursor *cursor, const struct extent *extent, struct blob_place place,
                  struct read_mode mode);

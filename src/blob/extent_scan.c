@@ -34,8 +34,8 @@ static bool fill(struct extent_scan *scan, size_t size, struct error *err) {
     scan->unread = bytes_at(scan->buffer, wanted);
     read_ahead_extent(scan->extent, scan->place.pos + held);
     bool is_stored = false;
-    return blob_read(blob_of(scan->extent->blob), scan->place.pos + held,
-                      scan->buffer + held, wanted - held, READ_BLOCKING, &is_stored, err);
+    return blob_read(blob_of(scan->extent->blob), scan->place.pos + held, scan->buffer + held,
+                     wanted - held, READ_BLOCKING, &is_stored, err);
 }
 
 static bool load(struct extent_scan *scan, struct error *err) {

@@ -101,8 +101,8 @@ static bool read_more(struct reading *reading, struct error *err) {
     }
     reading->held_bytes = wanted;
     return blob_read(blob_of(reading->extent->blob), reading->place.pos + held,
-                      reading->out + reading->result->size + held, wanted - held, reading->mode,
-                      &reading->is_stored, err);
+                     reading->out + reading->result->size + held, wanted - held, reading->mode,
+                     &reading->is_stored, err);
 }
 
 static bool verify(const struct reading *reading, struct bytes batch,

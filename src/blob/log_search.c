@@ -123,15 +123,16 @@ static bool search_view(struct search *search, const struct view *view, struct e
 static const struct found_record NOT_FOUND = {-1, -1, -1};
 
 bool log_search_time(const struct view *view, struct offset_range offsets, int64_t timestamp,
- struct read_mode mode, struct found_record *out, struct error *err) {
-    AUTO(search) search = {.offsets = offsets, .mode = mode, .timestamp = timestamp, .found = NOT_FOUND};
+                     struct read_mode mode, struct found_record *out, struct error *err) {
+    AUTO(search) search = {
+        .offsets = offsets, .mode = mode, .timestamp = timestamp, .found = NOT_FOUND};
     if (!search_view(&search, view, err)) return false;
     *out = search.found;
     return true;
 }
 
-bool log_search_latest(const struct view *view, struct offset_range offsets,
- struct read_mode mode, struct found_record *out, struct error *err) {
+bool log_search_latest(const struct view *view, struct offset_range offsets, struct read_mode mode,
+                       struct found_record *out, struct error *err) {
     AUTO(search) search = {.offsets = offsets, .mode = mode, .wants_max = true, .found = NOT_FOUND};
     if (!search_view(&search, view, err)) return false;
     *out = NOT_FOUND;
@@ -141,7 +142,8 @@ bool log_search_latest(const struct view *view, struct offset_range offsets,
 
 bool extent_max_timestamp(const struct extent *extent, struct offset_range offsets, int64_t *out,
                           struct error *err) {
-    AUTO(search) search = {.offsets = offsets, .mode = READ_BLOCKING, .wants_max = true, .found = NOT_FOUND};
+    AUTO(search) search = {
+        .offsets = offsets, .mode = READ_BLOCKING, .wants_max = true, .found = NOT_FOUND};
     if (!search_extent(&search, extent, err)) return false;
     *out = search.found.timestamp;
     return true;

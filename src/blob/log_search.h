@@ -12,7 +12,8 @@ struct found_record {
 
 /* The first record, in offset order, whose timestamp is at or after `timestamp`. */
 MUST_USE bool log_search_time(const struct view *view, struct offset_range offsets,
-                              int64_t timestamp, struct read_mode mode, struct found_record *out, struct error *err);
+                              int64_t timestamp, struct read_mode mode, struct found_record *out,
+                              struct error *err);
 
 /* The first of the records with the largest timestamp. */
 MUST_USE bool log_search_latest(const struct view *view, struct offset_range offsets,

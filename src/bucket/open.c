@@ -10,8 +10,9 @@ static bool open_dir(struct host host, const char *path, struct bucket **out, st
     size_t size = strlen(path);
     while (size > 0 && path[size - 1] == '/') size--;
     if (size == 0 || path[0] != '/') {
-        return error_set(err, ERR_INVALID,
-                         "bucket.url must name a directory from the root, as in file:///var/bucket");
+        return error_set(
+            err, ERR_INVALID,
+            "bucket.url must name a directory from the root, as in file:///var/bucket");
     }
     AUTO_FREE char *dir = mem_format("%.*s", (int)size, path);
     *out = file_bucket_new(host, dir);

@@ -132,7 +132,8 @@ bool broker_settings_finish(struct broker_settings *settings, struct error *err)
     if (settings->default_partition_count > settings->partition_count_max) {
         return error_set(err, ERR_INVALID, "num.partitions is above max.partitions");
     }
-    if (settings->bucket_url != NULL && settings->bucket_url[0] == '\0') settings->bucket_url = NULL;
+    if (settings->bucket_url != NULL && settings->bucket_url[0] == '\0')
+        settings->bucket_url = NULL;
     settings->topic_defaults.is_remote_storage_enabled = settings->bucket_url != NULL;
     return topic_config_check(&settings->topic_defaults, err) ||
            error_wrap(err, "the defaults for topics");

@@ -47,7 +47,8 @@ struct checkpoints_functions {
     bool (*load)(struct checkpoints *checkpoints, struct store_facts *facts,
                  struct log_row_reader *reader, struct error *err);
     bool (*commit)(struct checkpoints *checkpoints, const struct store_facts *facts,
-                   const struct log_rows *rows, const struct bucket_rows *bucket_rows, struct error *err);
+                   const struct log_rows *rows, const struct bucket_rows *bucket_rows,
+                   struct error *err);
     void (*close)(struct checkpoints *checkpoints);
 };
 
@@ -60,7 +61,9 @@ MUST_USE static inline bool checkpoints_load(struct checkpoints *checkpoints,
 /* All of it becomes durable, or none. Logs that are not named keep their rows. */
 MUST_USE static inline bool checkpoints_commit(struct checkpoints *checkpoints,
                                                const struct store_facts *facts,
-                                               const struct log_rows *rows, const struct bucket_rows *bucket_rows, struct error *err) {
+                                               const struct log_rows *rows,
+                                               const struct bucket_rows *bucket_rows,
+                                               struct error *err) {
     return checkpoints->functions->commit(checkpoints, facts, rows, bucket_rows, err);
 }
 

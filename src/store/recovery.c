@@ -157,7 +157,8 @@ static bool begin_incarnation(struct store *store, uint32_t incarnation, struct 
     store->facts.may_lose_acks = store->options.durability == STORE_OS;
     const struct log_rows none = {0};
     const struct bucket_rows no_bucket_rows = {0};
-    if (checkpoints_commit(store->checkpoints, &store->facts, &none, &no_bucket_rows, err)) return true;
+    if (checkpoints_commit(store->checkpoints, &store->facts, &none, &no_bucket_rows, err))
+        return true;
     if (err->code != ERR_NO_SPACE) return false;
     space_give_up_reserve(&store->space);
     return checkpoints_commit(store->checkpoints, &store->facts, &none, &no_bucket_rows, err);

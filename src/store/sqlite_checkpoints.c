@@ -10,8 +10,8 @@ static const struct envelope OBJECT_ENVELOPE = {"VRVW", 1};
 
 static const char SCHEMA[] = "CREATE TABLE store (id INTEGER PRIMARY KEY, facts BLOB NOT NULL);"
                              "CREATE TABLE logs (id INTEGER PRIMARY KEY, state BLOB NOT NULL);"
- "CREATE TABLE objects (id INTEGER PRIMARY KEY, object BLOB NOT NULL);"
- "CREATE TABLE claims (id INTEGER PRIMARY KEY, claims BLOB NOT NULL);";
+                             "CREATE TABLE objects (id INTEGER PRIMARY KEY, object BLOB NOT NULL);"
+                             "CREATE TABLE claims (id INTEGER PRIMARY KEY, claims BLOB NOT NULL);";
 
 struct sqlite_checkpoints {
     struct checkpoints checkpoints;
@@ -147,13 +147,15 @@ static bool put_row(struct database *database, const struct log_row *row, struct
 }
 
 static bool commit(struct checkpoints *base, const struct store_facts *facts,
-                   const struct log_rows *rows, const struct bucket_rows *bucket_rows, struct error *err) {
+                   const struct log_rows *rows, const struct bucket_rows *bucket_rows,
+                   struct error *err) {
     struct database *database = self(base)->database;
     if (!database_begin(database, err)) return false;
     ARRAY_EACH(row, rows) {
         if (!put_row(database, row, err)) return false;
     }
-    return put_bucket_rows(database, bucket_rows, err) && put_facts(database, facts, err) && database_commit(database, err);
+    return put_bucket_rows(database, bucket_rows, err) && put_facts(database, facts, err) &&
+           database_commit(database, err);
 }
 
 static void close_checkpoints(struct checkpoints *base) {

@@ -60,5 +60,6 @@ struct pages {
 
 /* Both drop the latest page. `folder` must stay where it is. */
 void pages_begin(struct pages *pages, const struct tier_context *context, const char *folder);
-bool pages_continue(struct pages *pages, const struct tier_context *context); /* False at the end. */
+bool pages_continue(struct pages *pages,
+                    const struct tier_context *context); /* False at the end. */
 void pages_deinit(struct pages *pages);

@@ -106,10 +106,11 @@ static bool start_afresh(struct claims *claims, const struct tier_context *conte
     }
     size_t evicted_count = blob_table_forget_objects(store_blobs(context->store));
     if (evicted_count > 0) {
-        return error_set(&claims->failure, ERR_CONFLICT,
-                         "%zu blobs are only in the bucket that was at %s, and %s is not that "
-                         "bucket: it lacks this broker's claim. Check bucket.url and bucket.endpoint",
-                         evicted_count, record->url ?: "an unknown URL", url);
+        return error_set(
+            &claims->failure, ERR_CONFLICT,
+            "%zu blobs are only in the bucket that was at %s, and %s is not that "
+            "bucket: it lacks this broker's claim. Check bucket.url and bucket.endpoint",
+            evicted_count, record->url ?: "an unknown URL", url);
     }
     record->won = (struct claim){0};
     if (!has_url(record, url)) record->tried.count = 0;

@@ -20,8 +20,8 @@ enum claim_step {
 };
 
 struct claims {
-    uint64_t generation; /* The latest that was won in this run, or 0. */
-    bool is_lost;        /* The bucket was another's at the latest look. */
+    uint64_t generation;     /* The latest that was won in this run, or 0. */
+    bool is_lost;            /* The bucket was another's at the latest look. */
     struct error failure;    /* Of the latest round. */
     uint64_t round_count;    /* That have ended. */
     struct claim_list stale; /* To be deleted, by whoever takes them. */

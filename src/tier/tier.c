@@ -228,7 +228,8 @@ void tier_write_metrics(struct tier *tier, struct writer *page) {
     metrics_describe(page, name, METRIC_GAUGE, "Bytes of tiered topics, by where they are.");
     metrics_sample(page, name, METRIC_LABEL("place", "disk"), (double)report.totals.pending_bytes);
     metrics_sample(page, name, METRIC_LABEL("place", "both"), (double)report.totals.both_bytes);
-    metrics_sample(page, name, METRIC_LABEL("place", "bucket"), (double)report.totals.evicted_bytes);
+    metrics_sample(page, name, METRIC_LABEL("place", "bucket"),
+                   (double)report.totals.evicted_bytes);
     metrics_gauge(page, "varve_tier_upload_lag_seconds",
                   "The age of the oldest record that waits for upload.",
                   (double)report.totals.lag_ms / 1000);

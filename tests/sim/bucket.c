@@ -197,7 +197,8 @@ static void cancel_all(struct bucket *base) {
     CONTAINER_OF(base, struct client, bucket)->is_cancelled = true;
 }
 
-static void write_metrics(struct bucket *base, struct writer *page) {}
+static void write_metrics(struct bucket *base, struct writer *page) {
+}
 
 static void close_client(struct bucket *base) {
     mem_free(CONTAINER_OF(base, struct client, bucket));

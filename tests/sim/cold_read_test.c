@@ -28,7 +28,8 @@ static int64_t try_read(struct consumer *consumer, int64_t offset) {
     struct read_mode mode = {.reader = &reader};
     struct read_plan plan;
     struct error failure;
-    if (!log_read_plan(view, (struct offset_range){offset, view->bounds.end}, mode, &plan, &failure)) {
+    if (!log_read_plan(view, (struct offset_range){offset, view->bounds.end}, mode, &plan,
+                       &failure)) {
         if (failure.code == ERR_UNAVAILABLE) remote_reader_finish(&reader);
         require(failure.code == ERR_PENDING || failure.code == ERR_UNAVAILABLE);
         return offset;
@@ -71,7 +72,8 @@ static void consume(struct task *task) {
     for (int i = 0; i < consumer->read_count; i++) {
         int64_t offset = prng_between(&consumer->rig->prng, 0, end - 1);
         bool gives_up = prng_chance(&consumer->rig->prng, 10);
-        while (fetch(consumer, offset) == offset && !gives_up) {}
+        while (fetch(consumer, offset) == offset && !gives_up) {
+        }
     }
     consumer->has_ended = true;
 }
@@ -136,7 +138,8 @@ static void with_slow_gets_readers_advance_and_each_chunk_comes_once(void **stat
     int64_t start_ms = clock_now_ms(log.rig->sim->host.clock);
     require(run_consumers(&log, 3, 0, WAIT_MS) > 0);
     uint64_t stored_bytes = 0;
-    for (size_t i = 0; i < 4; i++) stored_bytes += sim_bucket_object(bucket, "blobs/", i)->content.size;
+    for (size_t i = 0; i < 4; i++)
+        stored_bytes += sim_bucket_object(bucket, "blobs/", i)->content.size;
     assert_in_range(bucket->got_bytes, log.content.size, stored_bytes);
     /* Reading ahead has had several downloads under way at a time. */
     int64_t round_count = (clock_now_ms(log.rig->sim->host.clock) - start_ms) / 2000;

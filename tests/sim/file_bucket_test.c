@@ -91,7 +91,8 @@ static void a_put_is_whole_or_absent_whichever_call_fails_or_loses_power(void **
         struct bucket_request get = {BUCKET_GET, "a/b.x", .get = {0, SIZE, out}};
         bool is_there = ask(sim, &get) == ERR_NONE;
         require(is_there || !has_worked);
-        if (is_there) assert_bytes_equal(bytes_at(out, get.get.read_bytes), bytes_at(content, SIZE));
+        if (is_there)
+            assert_bytes_equal(bytes_at(out, get.get.read_bytes), bytes_at(content, SIZE));
         assert_int_equal(list(sim, "a/"), is_there);
         assert_int_equal(sim_disk_file_count(&sim->disk, "/b/"), is_there);
     }

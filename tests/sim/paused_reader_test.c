@@ -153,7 +153,8 @@ static void write_log(struct tier_rig *rig) {
     tier_rig_mark(rig, "t", 1, MARKER_COMMIT);
     tier_rig_roll(rig, "t");
     AUTO(view) view = tier_rig_view(rig, "t");
-    for (size_t i = 0; i < 2; i++) assert_ok(blob_flush(blob_of(view_extent(&view, i)->blob), &err));
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(blob_flush(blob_of(view_extent(&view, i)->blob), &err));
 }
 
 static void evict(struct tier_rig *rig) {

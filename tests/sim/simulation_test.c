@@ -57,6 +57,7 @@ static void the_same_seed_gives_the_same_run(void **state) {
 static void sweep(struct plan *plan, uint64_t *call) {
     *plan = (struct plan){.seed = test_seed(), .episode_count = 2, .episode_ms_max = 100};
     plan->faults = FAULT_RESTART | FAULT_POWER_CUT;
+    plan->has_bucket = plan->seed % 2 == 0;
     uint64_t call_count = run_cleanly(plan).call_count;
     uint64_t stride = call_count / (uint64_t)count_runs(15, 400) + 1;
     for (*call = 1 + plan->seed % stride; *call <= call_count; *call += stride) run_cleanly(plan);
@@ -89,6 +90,7 @@ static void require_violation(const char *unsynced_path, const char *unsynced_di
         struct plan plan = plan_from_seed(test_seed() + i);
         plan.durability = DURABILITY_FSYNC;
         plan.faults = FAULT_POWER_CUT;
+        plan.has_bucket = false; /* Eviction would hide what a file has lost. */
         plan.unsynced_path = unsynced_path;
         plan.unsynced_dir = unsynced_dir;
         struct outcome outcome = simulation_run(&plan);

@@ -219,8 +219,7 @@ bool tier_rig_read(struct tier_rig *rig, const char *topic, struct writer *out, 
     return read.has_worked;
 }
 
-void tier_rig_require_content(struct tier_rig *rig, const char *topic,
-                              struct writer *batches) {
+void tier_rig_require_content(struct tier_rig *rig, const char *topic, struct writer *batches) {
     AUTO(writer) found = {0};
     assert_ok(tier_rig_read(rig, topic, &found, &err));
     require(batches->size > 0);

@@ -34,7 +34,8 @@ void tier_rig_crash(struct tier_rig *rig); /* Cuts the power, and leaves it stop
 
 /* Topics have one partition. `key` may be NULL. */
 void tier_rig_create(struct tier_rig *rig, const char *topic, const char *key, const char *value);
-void tier_rig_configure(struct tier_rig *rig, const char *topic, const char *key, const char *value);
+void tier_rig_configure(struct tier_rig *rig, const char *topic, const char *key,
+                        const char *value);
 void tier_rig_delete(struct tier_rig *rig, const char *topic);
 struct partition *tier_rig_partition(struct tier_rig *rig, const char *topic); /* Borrowed. */
 struct view tier_rig_view(struct tier_rig *rig, const char *topic);

@@ -46,7 +46,8 @@ static void evicted_records_read_the_same_also_after_a_crash(void **state) {
     AUTO(writer) content = add_blobs(rig, 3);
     tier_rig_await_eviction(rig, "t");
     assert_int_equal(sim_disk_file_count(&rig->sim->disk, "/blobs/"), 0);
-    assert_memory_equal(sim_bucket_object(rig->bucket, "blobs/", 0)->content.data, "VRVO\0\0\0\1", 8);
+    assert_memory_equal(sim_bucket_object(rig->bucket, "blobs/", 0)->content.data, "VRVO\0\0\0\1",
+                        8);
     tier_rig_require_content(rig, "t", &content);
 
     tier_rig_crash(rig);
@@ -235,7 +236,8 @@ static void cuts_and_compaction_work_on_what_is_only_in_the_bucket(void **state)
     assert_int_equal(data_file_count(rig), 0);
 }
 
-static void a_topic_deleted_in_an_upload_or_compaction_leaves_no_object_after_a_crash(void **state) {
+static void
+a_topic_deleted_in_an_upload_or_compaction_leaves_no_object_after_a_crash(void **state) {
     for (int run = 0; run < test_size(12, 300); run++) {
         AUTO(tier_rig) *rig = start_with_topic(test_seed() + (uint64_t)run);
         struct sim_bucket *bucket = rig->bucket;
@@ -255,7 +257,8 @@ static void a_topic_deleted_in_an_upload_or_compaction_leaves_no_object_after_a_
             sim_host_run_for(rig->sim, prng_between(&rig->prng, 0, 300));
         }
         tier_rig_delete(rig, "t");
-        sim_host_run_for(rig->sim, prng_between(&rig->prng, 0, 1) * prng_between(&rig->prng, 0, 1500));
+        sim_host_run_for(rig->sim,
+                         prng_between(&rig->prng, 0, 1) * prng_between(&rig->prng, 0, 1500));
         tier_rig_crash(rig);
         bucket->faults.stalls_puts = false;
         assert_ok(tier_rig_start(rig, &err));
@@ -286,7 +289,8 @@ static void the_sweep_waits_for_its_grace_and_spares_what_is_not_its_own(void **
     assert_int_equal(object_count(rig), count);
     sim_host_run_for(rig->sim, 2000);
     assert_int_equal(object_count(rig), count - 1);
-    for (size_t i = 1; i < COUNT_OF(keys); i++) require(sim_bucket_count(rig->bucket, keys[i]) == 1);
+    for (size_t i = 1; i < COUNT_OF(keys); i++)
+        require(sim_bucket_count(rig->bucket, keys[i]) == 1);
     tier_rig_require_content(rig, "t", &content);
 }
 
@@ -331,10 +335,12 @@ static void copy_data_dir(struct tier_rig *rig) {
     struct disk *disk = rig->sim->host.disk;
     AUTO(arena) arena = {0};
     ARRAY(const char *) paths = {0};
-    for (const char *path; (path = sim_disk_path(&rig->sim->disk, "/data/", paths.count)) != NULL;) {
+    for (const char *path;
+         (path = sim_disk_path(&rig->sim->disk, "/data/", paths.count)) != NULL;) {
         *ARRAY_PUSH(&paths) = arena_format(&arena, "%s", path);
     }
-    assert_ok(disk_make_dir(disk, "/copy/journal", &err) && disk_make_dir(disk, "/copy/blobs", &err));
+    assert_ok(disk_make_dir(disk, "/copy/journal", &err) &&
+              disk_make_dir(disk, "/copy/blobs", &err));
     ARRAY_EACH(path, &paths) {
         const struct sim_content *content = &sim_volume_find(rig->sim->disk.volume, *path)->content;
         uint8_t *data = arena_alloc_raw(&arena, content->cached.size);

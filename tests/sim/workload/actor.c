@@ -214,7 +214,8 @@ bool actor_accepts(struct actor *actor, const char *what, int error) {
                       error == KAFKA_COORDINATOR_NOT_AVAILABLE || error == KAFKA_NOT_COORDINATOR ||
                       error == KAFKA_NOT_LEADER_OR_FOLLOWER ||
                       error == KAFKA_CONCURRENT_TRANSACTIONS ||
-                      (error == KAFKA_STORAGE_ERROR && (actor->world->has_had_disk_faults || actor->world->has_had_bucket_faults));
+                      (error == KAFKA_STORAGE_ERROR &&
+                       (actor->world->has_had_disk_faults || actor->world->has_had_bucket_faults));
     if (is_passing && (!actor->world->is_damaged || error != KAFKA_COORDINATOR_NOT_AVAILABLE))
         return false;
     world_note_report(actor->world, "%s: %s gave %s", actor->name, what, kafka_error_name(error));

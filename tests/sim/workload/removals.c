@@ -66,7 +66,8 @@ static void cut(struct actor *actor, struct known_partition *partition) {
     EXPECT(world,
            outcome.code == ERR_NONE || outcome.code == ERR_CONFLICT ||
                (outcome.code == ERR_NOT_FOUND && partition->topic->life != TOPIC_IS_LIVE) ||
-               (is_disk_fault && world->has_had_disk_faults) || (is_bucket_fault && world->has_had_bucket_faults),
+               (is_disk_fault && world->has_had_disk_faults) ||
+               (is_bucket_fault && world->has_had_bucket_faults),
            "a cut of %s failed: %s", partition->name, outcome.text);
     world->outcome.tallies.cuts += outcome.code == ERR_NONE;
     for (int64_t offset = start; offset < end; offset++) {

@@ -15,9 +15,9 @@ enum {
 };
 
 static const struct feature *const features[] = {
- &tiering_feature,    &topics_feature,       &producers_feature,       &consumers_feature,
-    &removals_feature,     &commits_feature,         &classic_groups_feature,
-    &transactions_feature, &consumer_groups_feature, &full_disk_feature,
+    &tiering_feature,         &topics_feature,    &producers_feature,      &consumers_feature,
+    &removals_feature,        &commits_feature,   &classic_groups_feature, &transactions_feature,
+    &consumer_groups_feature, &full_disk_feature,
 };
 
 /* The broker's life, and the faults that strike it. This runs outside the executor. */
@@ -159,7 +159,8 @@ static bool try_start(struct director *director) {
     director->start_failure = err;
     world_trace(world, "the start failed: %s", err.text);
     bool is_bucket_fault = err.code == ERR_UNAVAILABLE || err.code == ERR_DENIED;
-    bool is_excused = (is_bucket_fault && world->has_had_bucket_faults) || sim->disk.failure_count > director->failure_count ||
+    bool is_excused = (is_bucket_fault && world->has_had_bucket_faults) ||
+                      sim->disk.failure_count > director->failure_count ||
                       (sim->disk.faults.capacity_bytes != 0 && err.code == ERR_NO_SPACE);
     if (!is_excused) world_note_report(world, "the broker does not start: %s", err.text);
     sim->disk.faults.capacity_bytes = 0;

@@ -68,9 +68,9 @@ struct feature {
     void (*conclude)(struct actor *actor);
 };
 
-extern const struct feature tiering_feature, topics_feature, producers_feature, consumers_feature, removals_feature,
-    commits_feature, classic_groups_feature, transactions_feature, consumer_groups_feature,
-    full_disk_feature;
+extern const struct feature tiering_feature, topics_feature, producers_feature, consumers_feature,
+    removals_feature, commits_feature, classic_groups_feature, transactions_feature,
+    consumer_groups_feature, full_disk_feature;
 
 static inline uint64_t world_tick(struct world *world) {
     return ++world->tick;
