@@ -161,6 +161,19 @@ static void a_cut_inside_a_compressed_batch_rewrites_only_that_batch(void **stat
     assert_int_equal(view_extent(&held.view, 0)->offsets.end, 50);
 }
 
+/* Batches of different seconds give the patch an index entry just after its hole. */
+static void a_patch_can_be_cut_again_after_its_hole(void **state) {
+    AUTO(log_model) model = log_model_open(test_seed());
+    for (int i = 0; i < 4; i++) {
+        log_model_append(&model, BATCH_RECORD_COUNT, 100, CODEC_NONE, -1);
+        sim_host_run_for(model.rig->sim, 1500);
+    }
+    cut(&model, 2, 12);
+    cut(&model, 10, 15);
+    AUTO(held_view) held = log_model_hold(&model);
+    assert_int_equal(view_extent(&held.view, 0)->offsets.end, 5);
+}
+
 static void a_fetch_planned_before_a_cut_reads_the_same_after_new_appends(void **state) {
     AUTO(log_model) model = open_with_fifty_records();
     AUTO(held_view) held = log_model_hold(&model);
@@ -196,6 +209,7 @@ int main(void) {
         cmocka_unit_test(adjacent_gaps_join),
         cmocka_unit_test(appends_go_on_in_the_same_blob_after_the_last_gap),
         cmocka_unit_test(a_cut_inside_a_compressed_batch_rewrites_only_that_batch),
+        cmocka_unit_test(a_patch_can_be_cut_again_after_its_hole),
         cmocka_unit_test(a_fetch_planned_before_a_cut_reads_the_same_after_new_appends),
         cmocka_unit_test(a_read_at_an_empty_batch_includes_the_next_record),
         cmocka_unit_test(random_changes_agree_with_an_array_in_every_held_view),
