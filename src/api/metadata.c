@@ -45,7 +45,8 @@ static void reply(const struct services *services, struct request *request,
     }
     ARRAY_EACH(topic, &response->topics) {
         (void)request_count_error(request, topic->error_code);
-        if (body->include_topic_authorized_operations) {
+        if (body->include_topic_authorized_operations &&
+            topic->error_code != KAFKA_UNKNOWN_TOPIC_ID) {
             topic->topic_authorized_operations = AUTHORIZED_ON_TOPIC;
         }
     }

@@ -38,8 +38,19 @@ void consumer_start(struct step *step, struct group *group) {
     records_put_target_epoch(step, group);
 }
 
+/* Resolves the subscriptions again if topics have changed, at most once an interval. */
+static bool refresh_topics(struct step *step, struct group *group) {
+    struct consumer_group *consumer = &group->consumer;
+    if (consumer->topics_version == step->event->topics_version) return false;
+    if (step->now_ms < consumer->next_resolve_ms) return false;
+    consumer->next_resolve_ms = step->now_ms + step->shard->config->consumer_assignment_interval_ms;
+    subscription_resolve_all(step, group);
+    return true;
+}
+
 static void raise_epoch(struct step *step, struct group *group) {
     struct consumer_group *consumer = &group->consumer;
+    (void)refresh_topics(step, group); /* So that their change needs no epoch of its own. */
     consumer->epoch = consumer->epoch == INT32_MAX ? 1 : consumer->epoch + 1;
     consumer->topics_hash = subscription_hash(group);
     records_put_epoch(step, group);
@@ -54,11 +65,8 @@ void consumer_update_target(struct step *step, struct group *group) {
     struct consumer_group *consumer = &group->consumer;
     int64_t next_ms = step->now_ms + step->shard->config->consumer_assignment_interval_ms;
     bool is_due = step->now_ms >= consumer->next_target_ms;
-    if (consumer->topics_version != step->event->topics_version &&
-        step->now_ms >= consumer->next_resolve_ms) {
-        consumer->next_resolve_ms = next_ms;
-        subscription_resolve_all(step, group);
-        if (subscription_hash(group) != consumer->topics_hash) raise_epoch(step, group);
+    if (refresh_topics(step, group) && subscription_hash(group) != consumer->topics_hash) {
+        raise_epoch(step, group);
     }
     if (consumer->target_epoch == consumer->epoch || !is_due) return;
     struct partition_set *targets = assignor_run(assignor_vote(group), group, &step->scratch);
