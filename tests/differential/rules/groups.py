@@ -136,3 +136,19 @@ def _(d):
     return (
         d.kafka == Error.FENCED_MEMBER_EPOCH and is_let_on and request["member_epoch"] == previous
     )
+
+
+@rule("first-fault", "ConsumerGroupHeartbeat.error_code")
+def _(d):
+    members = _described(d.exchange, "ConsumerGroupDescribe")["members"]
+    is_stranger = d.exchange.request["member_id"] not in [each["member_id"] for each in members]
+    codes = (Error.GROUP_MAX_SIZE_REACHED, Error.UNKNOWN_MEMBER_ID)
+    return (d.kafka, d.varve) == codes and is_stranger and len(members) == GROUP_SIZE_MAX
+
+
+@rule("refused-join", "DescribeGroups.groups.group_state", parts_states=True)
+def _(d):
+    join = d.exchange.previous
+    is_refused = join.api == "JoinGroup" and join.kafka is not None
+    is_refused = is_refused and join.kafka["error_code"] == Error.INCONSISTENT_GROUP_PROTOCOL
+    return is_refused and (d.kafka, d.varve) == ("Empty", "Dead")

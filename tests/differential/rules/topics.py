@@ -10,6 +10,7 @@ _ALTER_ERRORS = (
 )
 _TOPIC, _BROKER = 2, 4
 _FROM_CLUSTER, _FROM_DEFAULT = 3, 5
+_APPEND, _SUBTRACT = 2, 3
 
 
 @rule("served-apis", "ApiVersions.api_keys")
@@ -131,3 +132,39 @@ def _(d):
         for each in d.kafka
         if each["error_code"] == Error.INVALID_REQUEST and each["name"]
     )
+
+
+@rule("own-errors", "DescribeTopicPartitions.topics")
+def _(d):
+    has_failed = {each["error_code"] for each in d.kafka} == {SERVER_ERROR}
+    return has_failed and {"name": ""} in d.exchange.request["topics"]
+
+
+@rule("remote-storage", *_ALTER_ERRORS, "CreateTopics.topics.error_code", parts_states=True)
+def _(d):
+    is_disabled = "Tiered Storage functionality is disabled" in (d.within["error_message"] or "")
+    return is_disabled and (d.kafka, d.varve) == (Error.INVALID_CONFIG, Error.NONE)
+
+
+def _list_items(exchange, name):
+    """Yields the items that a request appends to, or subtracts from, a topic's lists."""
+    resources = exchange.request["resources"] if exchange.api == "IncrementalAlterConfigs" else []
+    for config in (
+        c for each in resources if each["resource_name"] == name for c in each["configs"]
+    ):
+        if config["config_operation"] in (_APPEND, _SUBTRACT) and config["value"] is not None:
+            yield from config["value"].split(",")
+
+
+@rule("list-edits", _ALTER_ERRORS[1], parts_states=True)
+def _(d):
+    has_blank = "" in _list_items(d.exchange, d.within["resource_name"])
+    return has_blank and (d.kafka, d.varve) == (Error.INVALID_CONFIG, Error.NONE)
+
+
+@rule("list-edits", _CONFIG + "value", parts_states=True)
+def _(d):
+    items = _list_items(d.exchange.previous, d.holders[1][0]["resource_name"])
+    padded = {each.strip() for each in items if each != each.strip()}
+    differing = set((d.kafka or "").split(",")) ^ set((d.varve or "").split(","))
+    return bool(padded) and differing - {""} <= padded
