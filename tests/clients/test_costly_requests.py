@@ -55,6 +55,7 @@ def produce_inflating(broker, topic, inflated_bytes, count):
         assert sorted(pool.map(produce, range(count))) == list(range(count))
 
 
+@pytest.mark.concurrent
 def test_batches_that_inflate_hugely_all_get_their_turn(varve, topic):
     produce_inflating(varve, topic, 17 * MIB, 4)
 

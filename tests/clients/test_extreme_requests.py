@@ -62,6 +62,7 @@ def send_all(broker, client, requests):
     return answered_count
 
 
+@pytest.mark.concurrent
 @pytest.mark.timeout(3600 if IS_FULL else 600)
 @pytest.mark.settings(SETTINGS)
 def test_extreme_values_never_harm_the_broker(varve):
