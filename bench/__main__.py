@@ -11,14 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bench import compaction, driver, machine, probe, workloads
+from bench import compaction, driver, machine, probe, tiering, workloads
 from bench.driver import BenchError
 from bench.report import DURABLE_KAFKA, KAFKA, VARVE, Report, format_number, has_target
 from tools import toolbox
 from tools.brokers import Broker, BrokerError, Kafka, Settings, Varve, varved_path
+from tools.minio import MinioError
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_NAMES = (*workloads.NAMES, *compaction.WORKLOADS)
+_NAMES = (*workloads.NAMES, *compaction.WORKLOADS, *tiering.WORKLOADS)
 
 
 def _workload(text: str) -> str:
@@ -40,7 +41,7 @@ def parse_options() -> argparse.Namespace:
         description="Measures Varve beside Apache Kafka. See docs/benchmarks.md.",
     )
     add = parser.add_argument
-    names = f"any of {', '.join(_NAMES)} (default: all but those of compaction)"
+    names = f"any of {', '.join(_NAMES)} (default: all but those of compaction and tiering)"
     add("workloads", nargs="*", type=_workload, metavar="WORKLOAD", help=names)
     add("--quick", action="store_true", help="a smoke run of seconds a workload; not a result")
     only = parser.add_mutually_exclusive_group().add_argument
@@ -158,10 +159,22 @@ class Benchmark:
         )
         for workload, measure in compaction.WORKLOADS.items():
             if workload in wanted:
-                say(f"[{time.monotonic() - self._began:3.0f} s] {name}: {workload}")
-                for side, figure, value in measure(cases, name):
-                    self._report.add(side, figure, value)
-                    say(f"        {side} {figure} {format_number(value)}")
+                self._record_sides(name, workload, measure(cases, name))
+        tiered = tiering.Tiering(
+            lambda kind, settings: temporary_broker(kind, self._options, settings),
+            tiering.QUICK if self._options.quick else tiering.FULL,
+            self._options.dir,
+            self._report.notes,
+        )
+        for workload, measure_tiered in tiering.WORKLOADS.items():
+            if workload in wanted:
+                self._record_sides(name, workload, measure_tiered(tiered))
+
+    def _record_sides(self, name: str, workload: str, samples: compaction.Samples) -> None:
+        say(f"[{time.monotonic() - self._began:3.0f} s] {name}: {workload}")
+        for side, figure, value in samples:
+            self._report.add(side, figure, value)
+            say(f"        {side} {figure} {format_number(value)}")
 
     def _measure_loads(self, name: str, wanted: set[str]) -> None:
         with temporary_broker(name, self._options, {}) as broker:
@@ -207,7 +220,7 @@ def main() -> int:
     except KeyboardInterrupt:
         say("bench: interrupted")
         return 128 + signal.SIGINT
-    except (BenchError, BrokerError, toolbox.ToolboxError, OSError) as error:
+    except (BenchError, BrokerError, MinioError, toolbox.ToolboxError, OSError) as error:
         say(f"bench: {error}")
         return 1
     return 0

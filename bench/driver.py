@@ -90,6 +90,7 @@ class Load:
     def __init__(self, process: "subprocess.Popen[str]") -> None:
         assert process.stdin is not None
         assert process.stdout is not None
+        self.pid = process.pid
         self._process = process
         self._steps = process.stdin
         self._answers = process.stdout

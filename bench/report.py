@@ -9,6 +9,8 @@ VARVE = "varve"
 KAFKA = "kafka"
 DURABLE_KAFKA = "durable-kafka"
 VARVE_BASELINE = "varve-baseline"  # Varve itself, without what the figure's title names.
+PLAIN_DOWNLOAD = "plain-download"
+GOAL = "goal"  # A fixed number.
 
 QUICK_WARNING = "NOT A RESULT: a quick run only shows that the benchmark works."
 
@@ -61,13 +63,27 @@ COMPACTION_TARGETS = (
     Target("compaction-growth", "growth_cpu_s", "the same, CPU s", VARVE_BASELINE, 13),
     Target("compaction-growth", "growth_peak_mib", "the same, peak MiB", VARVE_BASELINE, 1.1),
 )
-_PEER_MODES = {KAFKA: "default", DURABLE_KAFKA: "durable", VARVE_BASELINE: "(Varve without)"}
+TIERING_TARGETS = (
+    Target("tiering", "cold_mb_per_s", "cold read, MB/s", PLAIN_DOWNLOAD, at_least=0.7),
+    Target("tiering", "delayed_mb_per_s", "the same, 30 ms a request", GOAL, at_least=1),
+    Target("tiering", "upload_p99_ms", "in an upload, p99 ms", VARVE_BASELINE, 2),
+    Target("tiering", "cold_p99_ms", "in a cold read, p99 ms", VARVE_BASELINE, 2),
+    Target("tiering-extents", "extents_mib", "100,000 extents, added MiB", GOAL, 1),
+    Target("tiering-extents", "extents_start_s", "the same, added to a start, s", GOAL, 1),
+)
+_ALL_TARGETS = TARGETS + COMPACTION_TARGETS + TIERING_TARGETS
+_PEER_MODES = {
+    KAFKA: "default",
+    DURABLE_KAFKA: "durable",
+    VARVE_BASELINE: "(Varve without)",
+    PLAIN_DOWNLOAD: "(plain download)",
+    GOAL: "(fixed goal)",
+}
 
 
 def has_target(broker: str, workload: str) -> bool:
     """Tells whether any target needs this broker's figures for the workload."""
-    targets = TARGETS + COMPACTION_TARGETS
-    return any(each.workload == workload and broker in (VARVE, each.peer) for each in targets)
+    return any(each.workload == workload and broker in (VARVE, each.peer) for each in _ALL_TARGETS)
 
 
 @dataclass(frozen=True)
@@ -92,7 +108,7 @@ class Report:
     def rows(self) -> list[Row]:
         """Returns a row for each target for which either side was measured."""
         rows = []
-        for target in TARGETS + COMPACTION_TARGETS:
+        for target in _ALL_TARGETS:
             varve = self._median(VARVE, target.figure)
             peer = self._median(target.peer, target.figure)
             if varve is None and peer is None:

@@ -64,6 +64,8 @@ class Minio:
             "MINIO_ROOT_USER": self.key_id,
             "MINIO_ROOT_PASSWORD": self.secret,
             "MINIO_SITE_REGION": REGION,
+            "MINIO_SCANNER_SPEED": "slowest",
+            "GOGC": "400",
             "MINIO_DOMAIN": "localhost",
             "MINIO_API_ODIRECT": "off",
             "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(os.urandom(32)).decode()}",
@@ -92,6 +94,11 @@ class Minio:
             self._process.kill()
             self._process.wait()
         shutil.rmtree(self.folder / "data", ignore_errors=True)
+
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
 
     def settings(self, endpoint: str | None = None) -> dict[str, str]:
         """Returns all that a broker needs but `bucket.url`."""

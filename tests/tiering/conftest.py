@@ -1,10 +1,14 @@
 """Fixtures for tests against a real MinIO on loopback. Nothing here can reach another machine."""
 
 import os
+import shutil
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
+from tests.clients.support import IS_FULL
 from tools import toolbox
 from tools.fault_proxy import FaultProxy
 from tools.minio import Minio, is_cloud_variable
@@ -12,6 +16,8 @@ from tools.minio import Minio, is_cloud_variable
 pytest.register_assert_rewrite("tests.tiering.support")
 
 from tests.tiering.support.probe import Probe  # noqa: E402
+
+MEMORY = "/dev/shm"
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +39,13 @@ def _minio(folder, **options):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    with _minio(tmp_path_factory.mktemp("minio")) as started:
+    """In the short form its data is in memory if there is room, since its syncs take most time."""
+    is_small = not IS_FULL and "TEST_STRESS_GB" not in os.environ
+    has_room = is_small and Path(MEMORY).is_dir() and shutil.disk_usage(MEMORY).free > 2 << 30
+    with (
+        TemporaryDirectory(dir=MEMORY if has_room else tmp_path_factory.getbasetemp()) as folder,
+        _minio(Path(folder)) as started,
+    ):
         yield started
 
 
@@ -60,3 +72,13 @@ def new_probe(tmp_path):
     """Gives a function that takes a bucket's URL and settings, and returns a Probe."""
     with ExitStack() as stack:
         yield lambda url, settings: stack.enter_context(Probe(tmp_path, url, settings))
+
+
+@pytest.fixture
+def tiered(minio, bucket):
+    """The settings of a broker that moves each record to `bucket` and off its disk at once."""
+    return minio.settings() | {
+        "bucket.url": f"s3://{bucket}/varve",
+        "bucket.upload.interval.ms": 100,
+        "log.local.retention.bytes": 0,
+    }

@@ -25,6 +25,7 @@ static const struct {
     {"ServiceUnavailable", ERR_UNAVAILABLE, "the store is failing"},
     {"RequestTimeout", ERR_UNAVAILABLE, "the request was too slow"},
     {"OperationAborted", ERR_UNAVAILABLE, "the store is busy"},
+    {"ClientDisconnected", ERR_UNAVAILABLE, "the request was cut on its way"},
     {"NoSuchUpload", ERR_UNAVAILABLE, "the store has dropped the upload"},
     {"IncompleteBody", ERR_UNAVAILABLE, "the request was cut on its way"},
     {"BadDigest", ERR_UNAVAILABLE, "the request was changed on its way"},
