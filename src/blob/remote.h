@@ -6,7 +6,8 @@
  * R1: A chunk is downloaded once for all who want it, and is checked before anyone sees it.
  * R2: Tickets are served oldest first, each with all that it lacks, so every read ends.
  * R3: The cache keeps to its limit, unless one read alone needs more. That one then runs alone.
- * R4: A ticket outlives its client for a moment. Whoever reads at the same place takes it over. */
+ * R4: A ticket outlives its client for a moment. Whoever reads at the same place takes it over.
+ * R5: A reader that leaves its chunks unread for a second loses them to those who wait. */
 #pragma once
 
 #include "base/list.h"

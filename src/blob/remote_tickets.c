@@ -6,7 +6,7 @@ enum {
     CLIENT_TICKET_COUNT_MAX = 256,
     ORPHAN_COUNT_MAX = 4096,
     ORPHAN_SERVED_MS = 100, /* Then it starts no download, but keeps its place in the queue. */
-    ORPHAN_KEPT_MS = 1000,  /* Also after its last chunk has come. */
+    IDLE_KEPT_MS = 1000,    /* After its last chunk has come, or its client has left. */
 };
 
 static struct remote_ticket *ticket_of(struct link *link) {
@@ -39,6 +39,7 @@ struct remote_ticket *tickets_take_locked(struct remote *remote, struct remote_c
         list_append(&remote->tickets, &ticket->link);
     }
     ticket->client = client;
+    ticket->idle_since_ms = clock_now_ms(remote->options.host.clock);
     list_append(&client->tickets, &ticket->client_link);
     return ticket;
 }
@@ -91,6 +92,7 @@ void tickets_orphan_locked(struct remote *remote, struct remote_ticket *ticket) 
 static void wake(struct remote *remote, struct remote_ticket *ticket) {
     if (!TAKE(ticket->is_pending)) return;
     if (ticket->client != NULL) {
+        ticket->idle_since_ms = clock_now_ms(remote->options.host.clock);
         ticket->client->wake(ticket->client);
     } else {
         renew_orphan(remote, ticket);
@@ -169,7 +171,10 @@ void tickets_serve_locked(struct remote *remote) {
         size_t size = bytes_in_state(ticket, CHUNK_WANTED);
         if (size == 0) continue;
         remote->is_crowded = !make_room(remote, ticket, size);
-        if (remote->is_crowded) return;
+        if (remote->is_crowded) {
+            remote_wake_by_locked(remote, now_ms + ORPHAN_SERVED_MS);
+            return;
+        }
         ARRAY_EACH(chunk, &ticket->chunks) {
             if ((*chunk)->state == CHUNK_WANTED) chunks_load_locked(remote, *chunk);
         }
@@ -180,9 +185,12 @@ void tickets_serve_locked(struct remote *remote) {
 void tickets_expire_locked(struct remote *remote, int64_t now_ms) {
     LIST_EACH(link, &remote->tickets) {
         struct remote_ticket *ticket = ticket_of(link);
-        if (ticket->client != NULL) continue;
-        if (now_ms - ticket->idle_since_ms < ORPHAN_KEPT_MS ||
-            bytes_in_state(ticket, CHUNK_LOADING) > 0) {
+        if (ticket->client != NULL) {
+            /* Its client may be waiting for something that those behind it hold. */
+            bool is_idle = !ticket->is_pending && now_ms - ticket->idle_since_ms >= IDLE_KEPT_MS;
+            if (is_idle && remote->is_crowded) release_chunks(remote, ticket);
+        } else if (now_ms - ticket->idle_since_ms < IDLE_KEPT_MS ||
+                   bytes_in_state(ticket, CHUNK_LOADING) > 0) {
             remote_wake_by_locked(remote, now_ms + ORPHAN_SERVED_MS);
         } else {
             tickets_end_locked(remote, ticket);

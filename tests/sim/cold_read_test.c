@@ -171,6 +171,21 @@ static void batches_larger_than_the_cache_are_read_one_at_a_time(void **state) {
     tier_rig_require_content(log.rig, "t", &log.content);
 }
 
+/* It may be waiting for memory, or for the very worker that waits for the cache. */
+static void a_reader_that_does_not_come_back_for_its_chunks_holds_up_no_other(void **state) {
+    AUTO(cold_log) log = cold_log_new(test_seed(), 16 * KIB, 4, 20000);
+    AUTO(view) view = tier_rig_view(log.rig, "t");
+    struct consumer absent = {
+        .view = &view, .content = writer_result(&log.content), .client.wake = on_download};
+    for (int i = 0; i < 2; i++) { /* For the batch's header, and then for the rest. */
+        assert_int_equal(try_read(&absent, 0), 0);
+        remote_client_rest(&absent.client);
+        SIM_RUN_UNTIL(log.rig->sim, TAKE(absent.is_woken));
+    }
+    tier_rig_require_content(log.rig, "t", &log.content);
+    remote_client_leave(&absent.client);
+}
+
 static void a_stop_does_not_wait_for_a_stalled_bucket(void **state) {
     AUTO(cold_log) log = cold_log_new(test_seed(), 256 * KIB, 40, 3000);
     struct tier_rig *rig = log.rig;
@@ -186,6 +201,7 @@ int main(int argument_count, char **arguments) {
         cmocka_unit_test(with_slow_gets_readers_advance_and_each_chunk_comes_once),
         cmocka_unit_test(a_cache_below_the_working_set_keeps_its_bound_and_then_empties),
         cmocka_unit_test(batches_larger_than_the_cache_are_read_one_at_a_time),
+        cmocka_unit_test(a_reader_that_does_not_come_back_for_its_chunks_holds_up_no_other),
         cmocka_unit_test(a_stop_does_not_wait_for_a_stalled_bucket),
     };
     if (argument_count > 1) cmocka_set_test_filter(arguments[1]);
