@@ -220,12 +220,6 @@ class Tiering:
                 new = {k: size for k, size in objects.items() if k not in known and "blobs/" in k}
                 known.update(new)
                 yield PLAIN_DOWNLOAD, "cold_mb_per_s", _download(minio, bucket, new)
-            size_tb = method.run_count * method.record_count * HISTORY.record_bytes / 1e12
-            metrics = broker.metrics()
-            self._notes.append(
-                f"tiering: a TB takes {metrics[_PUTS] / size_tb:,.0f} PUTs to write and "
-                f"{metrics[_GETS] / size_tb:,.0f} GETs to read."
-            )
 
     def _delayed_cold_read(self, minio: Minio) -> Samples:
         with FaultProxy(minio.port) as proxy:
