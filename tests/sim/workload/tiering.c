@@ -23,7 +23,7 @@ static void choose_settings(struct world *world) {
 static void disturb(struct actor *actor) {
     struct world *world = actor->world;
     struct sim_bucket_faults *faults = &world->bucket->faults;
-    int64_t delay_ms_max = faults->delay_ms_max;
+    int64_t delay_ms_max = actor_between(actor, 0, 2) * 4;
     while (world->phase == PHASE_FAULTS && !world_has_failed(world)) {
         *faults = (struct sim_bucket_faults){.delay_ms_max = delay_ms_max};
         int64_t kind = actor_between(actor, 0, 11);
@@ -36,14 +36,14 @@ static void disturb(struct actor *actor) {
         world_trace(world, "the bucket has fault %" PRId64, kind);
         actor_sleep(actor, actor_between(actor, 10, 150));
     }
-    *faults = (struct sim_bucket_faults){.delay_ms_max = delay_ms_max};
+    /* The delay ends too: through a tiny cache, a reader might never catch up with the writers. */
+    *faults = (struct sim_bucket_faults){0};
 }
 
 static void start(struct world *world) {
     if (!world->plan.has_bucket) return;
     world->bucket = sim_bucket_new(world->sim, prng_next(&world->prng));
     world->bucket->page_keys_max = (size_t)1 << prng_between(&world->prng, 1, 6);
-    world->bucket->faults.delay_ms_max = prng_between(&world->prng, 0, 2) * 4;
     choose_settings(world);
     if (world->plan.faults & FAULT_BUCKET) actor_start(world, "bucket", disturb, NULL);
 }
