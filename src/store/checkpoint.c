@@ -40,6 +40,10 @@ static bool is_stored(const struct store_facts *stored, const struct store_facts
            (stored->position.use == next->position.use || next->position.frame_count == 0);
 }
 
+void store_request_checkpoint(struct store *store) {
+    job_request(&store->checkpoint_job);
+}
+
 struct bytes store_claims(struct store *store) {
     LOCK_SCOPE(&store->mutex);
     return store->claims;

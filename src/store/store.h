@@ -88,6 +88,8 @@ MUST_USE bool store_measure_room(struct store *store, int64_t *room_bytes, struc
 /* Rises at each start. */
 uint32_t store_incarnation(const struct store *store);
 
+void store_request_checkpoint(struct store *store);
+
 /* The tier's record of its claims to the bucket, as recovered: null if there is none. It is valid
  * until the next is set. */
 struct bytes store_claims(struct store *store);

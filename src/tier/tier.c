@@ -188,6 +188,7 @@ bool tier_start(struct tier *tier, struct error *err) {
         /* So that the next start knows of it, whatever the bucket does then. */
         while (!was_won && !store_has_saved_claims(store) &&
                store_checkpoint_failure(store) == ERR_NONE) {
+            store_request_checkpoint(store);
             clock_sleep_us(clock, START_POLL_US);
         }
         return true;
