@@ -1,7 +1,9 @@
 """Data that a release stored opens whole in this one.
 
-Each archive in `released/` is a broker's folder as `write_sample` left it. Never change one. When a
-format gains a version, add another: ADD_SAMPLE=NAME ./dev python -m pytest -k this_release
+Each archive in `released/` is a data directory and a bucket, as `write_sample` left them. Never
+change one. When a format gains a version, add another:
+
+    ADD_SAMPLE=NAME ./dev python -m pytest tests/clients -k its_own_sample
 """
 
 import os
@@ -22,6 +24,7 @@ FOR_EVER = 2**31 - 1
 SETTINGS = {
     "journal.bytes": 4 << 20,
     "disk.reserve.bytes": 0,
+    "checkpoint.interval.ms": FOR_EVER,  # Nothing may wait for the timed one.
     "log.retention.ms": -1,
     "offsets.retention.minutes": FOR_EVER,
     "producer.id.expiration.check.interval.ms": FOR_EVER,
@@ -47,6 +50,11 @@ def write_checkpointed_part(broker, raw):
     raw.create_topic("keyed", 1, {"cleanup.policy": "compact", "max.compaction.lag.ms": 1})
     raw.append("keyed", [Record(key=b"k%d" % (i % 3), value=b"%d" % i) for i in range(9)])
     wait_until(lambda: len(raw.read_values("keyed")) == 3, "compaction")
+
+    raw.create_topic("tiered", 1, {"segment.ms": 1000, "local.retention.bytes": 0})
+    for index in range(2):
+        raw.append("tiered", [VALUES[index]], timestamp=TIME + 5000 * index)
+    wait_until(lambda: broker.metrics()["varve_tier_evicted_blobs_total"] > 0, "an eviction")
 
     raw.create_topic("txn")
     producer = Producer(broker, raw, "txn", is_v2=True)
@@ -85,6 +93,7 @@ def check_sample(raw):
     asked["configuration_keys"] = ["max.message.bytes"]
     assert raw.call("DescribeConfigs", 4, resources=[asked]).results[0].configs[0].value == "123456"
 
+    assert raw.read_values("tiered") == {0: VALUES[0], 1: VALUES[1]}
     assert raw.read_values("late") == {0: b"late"}
     raw.append("keyed", [Record(key=b"k0", value=b"9")])
     wait_until(lambda: raw.read_values("keyed") == {7: b"7", 8: b"8", 9: b"9"}, "compaction")
@@ -107,17 +116,25 @@ def without_owner(member):
     return member
 
 
-def test_this_release_opens_its_own_sample(new_broker):
-    broker = new_broker(SETTINGS)
+@pytest.fixture
+def broker(new_broker):
+    """Not started."""
+    made = new_broker(SETTINGS)
+    (made.folder / "bucket").mkdir()
+    made.settings["bucket.url"] = (made.folder / "bucket").as_uri()
+    return made
+
+
+def test_this_release_opens_its_own_sample(broker):
     write_sample(broker)
     if name := os.environ.get("ADD_SAMPLE"):
         with tarfile.open(RELEASED / f"{name}.tar.xz", "x:xz") as archive:
-            archive.add(broker.data_dir, "data", filter=without_owner)
+            for part in ("data", "bucket"):
+                archive.add(broker.folder / part, part, filter=without_owner)
     start_and_check(broker)
 
 
 @pytest.mark.parametrize("archive", sorted(RELEASED.glob("*.tar.xz")), ids=lambda path: path.name)
-def test_released_data_opens_whole(new_broker, archive):
-    broker = new_broker(SETTINGS)
+def test_released_data_opens_whole(broker, archive):
     shutil.unpack_archive(archive, broker.folder)
     start_and_check(broker)
