@@ -32,14 +32,14 @@ class Shape:
     record_bytes: int
     write_records: int = 1
     rate: int = 1
-    is_java: bool = False  # Then WideLoad.java runs it, on Kafka's own client.
+    is_java: bool = False  # Then JavaLoad.java runs it, on Kafka's own client.
 
     def program(self) -> list[str]:
         if not self.is_java:
             return [str(PROGRAM)]
-        class_path = toolbox.java_program(toolbox.ROOT / "bench/WideLoad.java")
+        class_path = toolbox.java_program(toolbox.ROOT / "bench/JavaLoad.java")
         options = ["-Xms512m", "-Xmx512m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
-        return ["java", *options, "-XX:+UseSerialGC", "-cp", class_path, "WideLoad"]
+        return ["java", *options, "-XX:+UseSerialGC", "-cp", class_path, "JavaLoad"]
 
     def arguments(self) -> list[str]:
         return [

@@ -44,6 +44,7 @@ TARGETS = (
     Target("wide", "wide_writes_per_s", "wide, writes a second", KAFKA, at_least=1.5),
     Target("wide-java", "wide_java_writes_per_s", "wide, Java client", KAFKA, at_least=1.5),
     Target("txn", "txn_commits_per_s", "txn, commits a second", KAFKA, at_least=2),
+    Target("txn-java", "txn_java_commits_per_s", "txn, Java client", KAFKA, at_least=2),
     Target("start", "idle_mib", "idle memory, MiB", KAFKA, at_most=0.04),
     Target("peak", "peak_mib", "peak memory, MiB", KAFKA, at_most=0.15),
     Target("start", "start_s", "start, s", KAFKA, at_most=0.02),
@@ -52,6 +53,7 @@ TARGETS = (
     Target("wide", "wide_writes_per_s", "wide, writes a second", DURABLE_KAFKA, at_least=15),
     Target("wide-java", "wide_java_writes_per_s", "wide, Java client", DURABLE_KAFKA, at_least=15),
     Target("txn", "txn_commits_per_s", "txn, commits a second", DURABLE_KAFKA, at_least=10),
+    Target("txn-java", "txn_java_commits_per_s", "txn, Java client", DURABLE_KAFKA, at_least=10),
 )
 COMPACTION_TARGETS = (
     Target("compaction", "compaction_tight_s", "compaction, tight memory, s", KAFKA, 0.2),

@@ -20,6 +20,7 @@ SINGLE = Shape("waiting", producers=1, partitions=1, record_bytes=1000)
 WIDE = Shape("waiting", producers=16, partitions=1000, record_bytes=200, write_records=50)
 WIDE_JAVA = replace(WIDE, is_java=True)
 TXN = Shape("transaction", producers=8, partitions=16, record_bytes=200, write_records=10)
+TXN_JAVA = replace(TXN, is_java=True)
 
 
 @dataclass(frozen=True)
@@ -146,5 +147,6 @@ LOADS: dict[str, Callable[[Broker, Method], Samples]] = {
     "wide": _rate_of_writes("wide", WIDE, "wide_writes_per_s"),
     "wide-java": _rate_of_writes("wide-java", WIDE_JAVA, "wide_java_writes_per_s"),
     "txn": _rate_of_writes("txn", TXN, "txn_commits_per_s"),
+    "txn-java": _rate_of_writes("txn-java", TXN_JAVA, "txn_java_commits_per_s"),
 }
 NAMES = ("start", *LOADS, "restart")

@@ -47,7 +47,7 @@ def test_a_bound_is_inclusive_and_is_judged_before_rounding(figure, varve, verdi
 def test_one_figure_is_judged_against_each_kind_of_kafka():
     report = report_of("wide_writes_per_s", {VARVE: [1000], KAFKA: [500], DURABLE_KAFKA: [100]})
     assert [(row.ratio, row.verdict) for row in report.rows()] == [(2, "met"), (10, "missed")]
-    assert "Targets met: 1. Missed: 1. Not compared: 16." in report.as_text()
+    assert "Targets met: 1. Missed: 1. Not compared: 18." in report.as_text()
     assert report.as_markdown().splitlines()[4:] == [
         "| wide, writes a second | default | 500 | 1,000 | 2.00 | at least 1.5 | met |",
         "| wide, writes a second | durable | 100 | 1,000 | 10.0 | at least 15 | missed |",
@@ -73,7 +73,7 @@ def test_a_quick_run_is_marked_and_never_judged():
 def test_every_workload_has_a_target_and_durable_kafka_runs_only_where_it_is_the_peer():
     assert {target.workload for target in TARGETS} == {*workloads.NAMES, "peak"}
     durable = [name for name in workloads.NAMES if has_target(DURABLE_KAFKA, name)]
-    assert durable == ["single", "wide", "wide-java", "txn"]
+    assert durable == ["single", "wide", "wide-java", "txn", "txn-java"]
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.*;
 
 /**
- * The "waiting" pattern of bench/load on Kafka's Java client, which puts a whole write in one
- * request. It takes the same options and steps, and checks every record at the end.
+ * The "waiting" and "transaction" patterns of bench/load on Kafka's Java client, which puts a whole
+ * write in one request. It takes the same options and steps, and checks every record at the end.
  */
-public final class WideLoad {
+public final class JavaLoad {
     private static final Duration PATIENCE = Duration.ofMinutes(2);
     private static final int STAMP_BYTES = 12;
 
@@ -23,23 +23,33 @@ public final class WideLoad {
     private final List<Writer> writers = new ArrayList<>();
     private final String topic;
     private final int partitionCount;
+    private final boolean isTransactional;
 
     private final class Writer {
         final int number = writers.size();
         final long[] sentCounts = new long[partitionCount];
         final Random random = new Random(number);
-        final Producer<byte[], byte[]> producer = new KafkaProducer<>(
-                Map.of("bootstrap.servers", options.get("bootstrap"), "acks", "all",
-                        "enable.idempotence", true, "retry.backoff.ms", 5,
-                        "linger.ms", 1000, // A write ends with a flush, which does not linger.
-                        "batch.size", 1024),
-                new ByteArraySerializer(), new ByteArraySerializer());
+        final Producer<byte[], byte[]> producer;
+
+        Writer() {
+            Map<String, Object> settings = new HashMap<>(Map.of(
+                    "bootstrap.servers", options.get("bootstrap"), "acks", "all",
+                    "enable.idempotence", true, "retry.backoff.ms", 5,
+                    "linger.ms", 1000, // A write ends with a flush or commit, which does not linger.
+                    "batch.size", 1024));
+            if (isTransactional) settings.put("transactional.id", topic + "-" + number);
+            producer = new KafkaProducer<>(
+                    settings, new ByteArraySerializer(), new ByteArraySerializer());
+            if (isTransactional) producer.initTransactions();
+        }
 
         void write(IntStream partitions) throws Exception {
+            if (isTransactional) producer.beginTransaction();
             var results = partitions.mapToObj(partition -> producer.send(new ProducerRecord<>(
                     topic, partition, null, value(number, partition, sentCounts[partition]++))))
                     .toList();
-            producer.flush();
+            if (isTransactional) producer.commitTransaction();
+            else producer.flush();
             for (var result : results) result.get();
         }
 
@@ -52,13 +62,14 @@ public final class WideLoad {
         }
     }
 
-    private WideLoad(String[] arguments) {
+    private JavaLoad(String[] arguments) {
         for (String each : arguments) {
             String[] pair = each.split("=", 2);
             if (pair.length == 2) options.put(pair[0].substring("--".length()), pair[1]);
         }
         topic = options.get("topic");
         partitionCount = number("partitions");
+        isTransactional = Arrays.asList(arguments).contains("transaction");
     }
 
     private int number(String option) {
@@ -80,7 +91,7 @@ public final class WideLoad {
     private Consumer<byte[], byte[]> newConsumer() {
         return new KafkaConsumer<>(
                 Map.of("bootstrap.servers", options.get("bootstrap"), "max.poll.records", 50_000,
-                        "allow.auto.create.topics", false),
+                        "allow.auto.create.topics", false, "isolation.level", "read_committed"),
                 new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }
 
@@ -111,9 +122,6 @@ public final class WideLoad {
         long[][] seen = new long[writers.size()][partitionCount];
         long left = writers.stream().flatMapToLong(each -> Arrays.stream(each.sentCounts)).sum();
         try (var consumer = newConsumer()) {
-            long stored = consumer.endOffsets(partitions(), PATIENCE).values().stream()
-                    .mapToLong(Long::longValue).sum();
-            if (stored != left) throw new IllegalStateException(stored + " of " + left + " records");
             consumer.assign(partitions());
             partitions().forEach(each -> consumer.seek(each, 0));
             while (left > 0) {
@@ -129,12 +137,15 @@ public final class WideLoad {
                 }
                 left -= records.count();
             }
+            if (left < 0 || !consumer.poll(Duration.ofMillis(500)).isEmpty()) {
+                throw new IllegalStateException("there are more records than were written");
+            }
         }
     }
 
     public static void main(String[] arguments) {
         try {
-            WideLoad load = new WideLoad(arguments);
+            JavaLoad load = new JavaLoad(arguments);
             load.setUp();
             System.out.println("{\"ready\": 1}");
             var steps = new BufferedReader(new InputStreamReader(System.in));
