@@ -146,7 +146,7 @@ static enum kafka_error join_again(struct step *step, struct group *group, struc
 
 static bool is_consistent(const struct group *group, const struct join_group_request *request) {
     if (request->protocol_type.size == 0 || request->protocols.count == 0) return false;
-    if (group == NULL || group->members == NULL) return true;
+    if (group == NULL || group_is_empty(group)) return true;
     struct bytes type =
         group->type == GROUP_CONSUMER ? CONSUMER_PROTOCOL_TYPE : group->classic.protocol_type;
     return bytes_equal(type, request->protocol_type) &&

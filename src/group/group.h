@@ -186,6 +186,11 @@ static inline size_t group_member_count(const struct group *group) {
     return HASH_COUNT(group->members);
 }
 
+/* A classic group that has lost its members may still be waiting for an invited one. */
+static inline bool group_is_empty(const struct group *group) {
+    return group->members == NULL && group->classic.state == CLASSIC_EMPTY;
+}
+
 /* Whether the limits on bytes let `member`, or a new one if NULL, become this large. */
 enum kafka_error group_check_room(const struct group *group, const struct member *member,
                                   size_t member_bytes);

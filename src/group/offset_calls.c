@@ -30,6 +30,7 @@ struct commit {
     bool is_transactional;
     struct topic_facts *topics; /* One for each of the request's. */
     size_t known_count;         /* Of partitions that exist. */
+    bool has_storable;          /* One of those has metadata within the limit. */
     size_t record_bytes;
     size_t metadata_bytes_max;
 };
@@ -61,6 +62,8 @@ static void resolve_commit(struct step *step, struct commit *commit) {
                                                           (int16_t)(exists ? KAFKA_NONE : error)};
             if (!exists) continue;
             commit->known_count++;
+            commit->has_storable |=
+                partition->committed_metadata.size <= commit->metadata_bytes_max;
             commit->record_bytes += OFFSET_RECORD_BYTES + commit->call->group_id.size +
                                     topic->name.size + partition->committed_metadata.size;
         }
@@ -128,7 +131,7 @@ static enum kafka_error check_consumer_committer(const struct group *group,
 static enum kafka_error check_committer(struct step *step, struct group *group,
                                         const struct commit *commit) {
     bool has_generation = commit->request->generation_id_or_member_epoch >= 0;
-    if (!has_generation && (group == NULL || group->members == NULL)) return KAFKA_NONE;
+    if (!has_generation && (group == NULL || group_is_empty(group))) return KAFKA_NONE;
     if (group == NULL) {
         return knows_member_epochs(commit) ? KAFKA_GROUP_ID_NOT_FOUND : KAFKA_ILLEGAL_GENERATION;
     }
@@ -182,7 +185,7 @@ enum kafka_error offsets_commit(struct step *step, struct group *group, struct g
     if (error == KAFKA_NONE && commit.record_bytes > GROUP_BYTES_MAX) {
         error = KAFKA_INVALID_COMMIT_OFFSET_SIZE;
     }
-    if (error == KAFKA_NONE && group == NULL) {
+    if (error == KAFKA_NONE && group == NULL && (commit.has_storable || commit.is_transactional)) {
         group = group_create(step, call);
         error = call->error;
     }
@@ -307,7 +310,7 @@ enum kafka_error offsets_delete_listed(struct step *step, struct group *group,
     struct offset_delete_response *response = call->response;
     if (call->group_id.size == 0) return KAFKA_INVALID_GROUP_ID;
     if (group == NULL) return KAFKA_GROUP_ID_NOT_FOUND;
-    if (group->type == GROUP_CLASSIC && group->members != NULL &&
+    if (group->type == GROUP_CLASSIC && !group_is_empty(group) &&
         !bytes_equal(group->classic.protocol_type, CONSUMER_PROTOCOL_TYPE)) {
         return KAFKA_NON_EMPTY_GROUP;
     }

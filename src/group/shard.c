@@ -31,7 +31,7 @@ static void delete_group(struct step *step, struct group *group) {
 
 static enum kafka_error delete_on_request(struct step *step, struct group *group) {
     if (group == NULL) return KAFKA_GROUP_ID_NOT_FOUND;
-    if (group->members != NULL) return KAFKA_NON_EMPTY_GROUP;
+    if (!group_is_empty(group)) return KAFKA_NON_EMPTY_GROUP;
     delete_group(step, group);
     return KAFKA_NONE;
 }

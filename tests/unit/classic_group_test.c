@@ -45,6 +45,21 @@ static void a_new_member_is_given_an_id_that_lasts_one_session(void **state) {
     assert_answer(rig_join(rig, second->join.member_id), KAFKA_UNKNOWN_MEMBER_ID);
 }
 
+static void a_group_that_waits_for_an_invited_member_is_not_empty(void **state) {
+    struct rig *rig = *state;
+    struct asked *first = rig_join(rig, NO_ID);
+    assert_answer(rig_ask(rig, GROUP_CALL_JOIN, 4, rig_join_request(rig, NO_ID)),
+                  KAFKA_MEMBER_ID_REQUIRED);
+    assert_int_equal(rig_leave(rig, first->join.member_id, NULL), KAFKA_NONE);
+    assert_string_equal(rig_state(rig), "PreparingRebalance");
+    assert_int_equal(rig_commit(rig, rig_commit_request(rig, "t", 0, 1)), KAFKA_UNKNOWN_MEMBER_ID);
+    assert_answer(rig_ask(rig, GROUP_CALL_DELETE, 2, NULL), KAFKA_NON_EMPTY_GROUP);
+
+    rig_pass(rig, RIG_SESSION_MS);
+    assert_int_equal(rig_commit(rig, rig_commit_request(rig, "t", 0, 1)), KAFKA_NONE);
+    assert_answer(rig_ask(rig, GROUP_CALL_DELETE, 2, NULL), KAFKA_NONE);
+}
+
 static void the_first_rebalance_waits_while_members_arrive(void **state) {
     struct rig *rig = *state;
     rig->config.initial_delay_ms = 3000;
@@ -266,6 +281,7 @@ static void a_group_has_the_partition_that_kafka_gives_it(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_new_member_is_given_an_id_that_lasts_one_session),
+        RIG_TEST(a_group_that_waits_for_an_invited_member_is_not_empty),
         RIG_TEST(the_first_rebalance_waits_while_members_arrive),
         RIG_TEST(syncs_are_held_until_the_leader_has_assigned),
         RIG_TEST(a_new_rebalance_fails_held_syncs),

@@ -52,6 +52,7 @@ static void bad_commits_store_nothing(void **state) {
     *metadata = bytes_at(arena_alloc(&rig->arena, 4097, 1), 4097);
     assert_int_equal(rig_commit(rig, request), KAFKA_OFFSET_METADATA_TOO_LARGE);
     assert_int_equal(rig->log.size, 0);
+    assert_string_equal(rig_state(rig), "Dead");
     metadata->size--;
     assert_int_equal(rig_commit(rig, request), KAFKA_NONE);
 }
