@@ -5,6 +5,8 @@ import struct
 
 from tests.clients.support.raw import Error
 from tests.differential.offsets import Offsets
+from tests.differential.rules import FORGOTTEN_SYNC
+from tests.differential.rules.groups import error_of_forgotten_sync
 from tests.differential.sequence import MINUTE_MS, step
 
 # All members rank these alike, since either broker may break a tied vote either way.
@@ -60,7 +62,22 @@ class Classic(Offsets):
         for member, held in list(self.held):
             if held.has_answer():
                 self.held.remove((member, held))
-                self.take_answer(member, held.exchange.api, self.pair.collect(held))
+                if not self.end_forgotten_sync(held):
+                    self.take_answer(member, held.exchange.api, self.pair.collect(held))
+
+    def end_forgotten_sync(self, held):
+        """Checks Varve's answer alone, if this is a sync that Kafka will never answer."""
+        exchange, (kafka, varve) = held.exchange, held.lines
+        error = error_of_forgotten_sync(exchange, self.pair.history[-1])
+        if error is None or kafka.has_answer():
+            return False
+        self.pair.drain_coordinators()
+        if kafka.has_answer():
+            return False
+        exchange.varve = varve.receive(exchange.api, exchange.version)
+        assert exchange.varve["error_code"] == error
+        self.pair.rules_used[FORGOTTEN_SYNC] += 1
+        return True
 
     def take_answer(self, member, api, answer):
         if api != "JoinGroup" or not answer:

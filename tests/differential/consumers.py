@@ -5,8 +5,8 @@ import dataclasses
 from tests.clients.support.raw import Error
 from tests.differential.offsets import Offsets
 from tests.differential.pair import MismatchError, PartedError, settle
-from tests.differential.rules import FREE_ASSIGNMENT
-from tests.differential.rules.groups import are_equally_good
+from tests.differential.rules import EMPTY_SUBSCRIPTION, FREE_ASSIGNMENT
+from tests.differential.rules.groups import are_equally_good, is_misled_by_empty_join
 from tests.differential.sequence import MINUTE_MS, step
 
 _JOIN, _LEAVE, _LEAVE_FOR_NOW = 0, -1, -2
@@ -56,22 +56,28 @@ class Consumers(Offsets):
         }
 
     def send(self, member, fields):
+        usual = {"group_id": self.group_id, "member_id": member.id, "member_epoch": member.epoch}
+        fields = usual | fields
         try:
             self.send_and_describe(member, fields)
         except MismatchError as mismatch:
             asked = {"group_ids": [self.group_id]}
             answers = [line.ask("ConsumerGroupDescribe", 1, **asked) for line in self.pair.lines]
-            is_error = mismatch.difference.where.endswith("error_code")
-            if is_error or not are_equally_good(*(each["groups"][0] for each in answers)):
+            groups = [each["groups"][0] for each in answers]
+            counts = {name: each.partition_count for name, each in self.topics.items()}
+            if mismatch.difference.where.endswith("error_code"):
                 raise
-            self.pair.rules_used[FREE_ASSIGNMENT] += 1
+            if is_misled_by_empty_join(fields, *groups, counts):
+                self.pair.rules_used[EMPTY_SUBSCRIPTION] += 1
+            elif are_equally_good(*groups):
+                self.pair.rules_used[FREE_ASSIGNMENT] += 1
+            else:
+                raise
             raise PartedError from None
 
     def send_and_describe(self, member, fields):
         # Before version 1 the broker makes up a member's id, on which its share would depend.
         version = self.version("ConsumerGroupHeartbeat")
-        usual = {"group_id": self.group_id, "member_id": member.id, "member_epoch": member.epoch}
-        fields = usual | fields
         if not fields["member_id"].strip() and len(self.members) > 1:
             version = 1
         answer = self.pair.call("ConsumerGroupHeartbeat", version, **fields)

@@ -6,7 +6,10 @@ from tests.differential.rules.rule import RULES
 
 NO_BACK_OFF = "no-back-off"
 FREE_ASSIGNMENT = "free-assignment"
-NAMES = {NO_BACK_OFF, FREE_ASSIGNMENT, *(each.name for each in RULES)}
+EMPTY_SUBSCRIPTION = "empty-subscription"
+FORGOTTEN_SYNC = "forgotten-sync"
+NAMES = {NO_BACK_OFF, FREE_ASSIGNMENT, EMPTY_SUBSCRIPTION, FORGOTTEN_SYNC}
+NAMES |= {each.name for each in RULES}
 
 
 def explain(difference):

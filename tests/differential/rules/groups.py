@@ -1,5 +1,7 @@
 """Intended differences in groups."""
 
+import itertools
+
 from tests.clients.support.raw import Error
 from tests.differential.brokers import GROUP_SIZE_MAX
 from tests.differential.rules.rule import SERVER_ERROR, rule
@@ -26,13 +28,19 @@ def _(d):
     return is_rebalancing and {d.kafka, d.varve} == {Error.NONE, Error.GROUP_SUBSCRIBED_TO_TOPIC}
 
 
+def _is_let_on(d):
+    """Whether Varve found no fault with the member. The regex is checked after that."""
+    has_regex = bool(d.exchange.request.get("subscribed_topic_regex"))
+    return d.varve == Error.NONE or (has_regex and d.varve == Error.INVALID_REGULAR_EXPRESSION)
+
+
 @rule("static-rejoin", "ConsumerGroupHeartbeat.error_code", parts_states=True)
 def _(d):
     request = d.exchange.request
     members = _described(d.exchange, "ConsumerGroupDescribe")["members"]
     ids = [(each["member_id"], each["instance_id"]) for each in members]
     is_own = (request["member_id"], request["instance_id"]) in ids
-    return (d.kafka, d.varve) == (Error.UNRELEASED_INSTANCE_ID, Error.NONE) and is_own
+    return d.kafka == Error.UNRELEASED_INSTANCE_ID and _is_let_on(d) and is_own
 
 
 @rule("own-errors", "JoinGroup.error_code")
@@ -59,6 +67,29 @@ def _(d):
     is_given_up = before.api == "LeaveGroup" or len(members) == GROUP_SIZE_MAX
     is_held_up = d.holders[1][0]["group_state"] == "PreparingRebalance"
     return bool(named & unused) and is_given_up and is_held_up
+
+
+def _ids(group):
+    return {each["member_id"] for each in group["members"]}
+
+
+def error_of_forgotten_sync(sync, describe):
+    """What Varve owes a waiting sync if its member has since synced again or been removed."""
+    if sync.api != "SyncGroup":
+        return None
+    member_id = sync.request["member_id"]
+    present = _ids(describe.kafka["groups"][0])
+    since = itertools.takewhile(lambda each: each is not sync, describe.earlier())
+    for each in reversed(list(since)):
+        if each.request.get("group_id") != sync.request["group_id"]:
+            continue
+        is_waiting = each.api == "SyncGroup" and each.kafka is None
+        if is_waiting and each.request["member_id"] == member_id:
+            return Error.REBALANCE_IN_PROGRESS
+        gone = _ids(_described(each, "DescribeGroups")) - present
+        if each.api == "LeaveGroup" and member_id in gone:
+            return Error.UNKNOWN_MEMBER_ID
+    return None
 
 
 def _shares(group):
@@ -91,6 +122,25 @@ def are_equally_good(kafka_group, varve_group):
     )
     is_complete = partitions(kafka) == partitions(varve)
     return are_subscribed and is_complete and spread(varve) <= spread(kafka)
+
+
+def _follows_subscriptions(group, partition_counts):
+    """Whether each subscribed partition is in the target of one subscriber, and no other is."""
+    shares = _shares(group)
+    names = {each["member_id"]: each["subscribed_topic_names"] for each in group["members"]}
+    wanted = {name for each in names.values() for name in each} & partition_counts.keys()
+    due = sorted((name, index) for name in wanted for index in range(partition_counts[name]))
+    is_complete = due == sorted(partition for each in shares.values() for partition in each)
+    return is_complete and all(name in names[k] for k, v in shares.items() for name, _ in v)
+
+
+def is_misled_by_empty_join(fields, kafka_group, varve_group, partition_counts):
+    """Whether Kafka took a newcomer with no topics to have the same ones as the other members."""
+    return (
+        (fields["member_epoch"], fields.get("subscribed_topic_names")) == (0, [])
+        and not _follows_subscriptions(kafka_group, partition_counts)
+        and _follows_subscriptions(varve_group, partition_counts)
+    )
 
 
 def _is_join_of_full_group(join):
@@ -132,10 +182,8 @@ def _(d):
         if each.api == d.exchange.api and each.kafka["member_id"] == request["member_id"]
     ]
     previous = next((each for each in epochs if each != epochs[0]), None)
-    is_let_on = d.varve in (Error.NONE, Error.INVALID_REGULAR_EXPRESSION)
-    return (
-        d.kafka == Error.FENCED_MEMBER_EPOCH and is_let_on and request["member_epoch"] == previous
-    )
+    is_previous = request["member_epoch"] == previous
+    return d.kafka == Error.FENCED_MEMBER_EPOCH and _is_let_on(d) and is_previous
 
 
 @rule("first-fault", "ConsumerGroupHeartbeat.error_code")
