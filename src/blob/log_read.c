@@ -37,6 +37,33 @@ static bool measure_least(const struct view *view, struct offset_range offsets,
     return true;
 }
 
+/* Leaves out what lies past the range, such as open transactions, or it would take the room of a
+ * fetch's other partitions. That is not worth a download, and damage there is a later read's. */
+static bool tighten_most(const struct view *view, struct read_mode mode, struct read_plan *plan,
+                         struct error *err) {
+    size_t last = view_find(view, plan->end_offset);
+    if (last == view_extent_count(view) || last - plan->extent_index > COUNTED_EXTENTS_MAX) {
+        return true;
+    }
+    const struct extent *extent = view_extent(view, last);
+    uint64_t end_pos = extent->start_pos;
+    if (extent->offsets.start < plan->end_offset) {
+        if (blob_is_evicted(blob_of(extent->blob))) return true;
+        struct cursor cursor;
+        if (!cursor_seek(&cursor, extent, plan->end_offset, mode, err)) {
+            return err->code != ERR_WOULD_BLOCK;
+        }
+        if (cursor.header.base_offset < plan->end_offset) cursor_advance(&cursor);
+        end_pos = cursor.place.pos;
+    }
+    uint64_t bytes = end_pos - extent->start_pos;
+    for (size_t i = plan->extent_index; i < last; i++) {
+        bytes += extent_size_bytes(view_extent(view, i));
+    }
+    plan->most_bytes = bytes - (plan->pos - view_extent(view, plan->extent_index)->start_pos);
+    return true;
+}
+
 bool log_read_plan(const struct view *view, struct offset_range offsets, struct read_mode mode,
                    struct read_plan *out, struct error *err) {
     *out = (struct read_plan){0};
@@ -64,7 +91,9 @@ bool log_read_plan(const struct view *view, struct offset_range offsets, struct 
         plan.most_bytes += extent_size_bytes(view_extent(view, index));
     }
     if (!measure_least(view, offsets, &cursor, &plan, err)) return false;
-    if (plan.least_bytes > 0) *out = plan;
+    if (plan.least_bytes == 0) return true;
+    if (offsets.end < view->bounds.end && !tighten_most(view, mode, &plan, err)) return false;
+    *out = plan;
     return true;
 }
 

@@ -9,7 +9,7 @@ struct read_plan {
     /* The least that lets a consumer move on: the first batch and, while that may hold no record
      * for it, the next ones. 0 if there is nothing to read. */
     size_t least_bytes;
-    uint64_t most_bytes; /* From the first batch to the end of the view, or more if that is far. */
+    uint64_t most_bytes; /* From the first batch to the end of the range, or more if that is far. */
 
     size_t extent_index; /* The rest is log_read's. */
     uint64_t pos;

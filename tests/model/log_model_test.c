@@ -202,8 +202,23 @@ static void a_read_at_an_empty_batch_includes_the_next_record(void **state) {
     assert_int_equal(plan.least_bytes, BATCH_HEADER_BYTES + extent_size_bytes(&held.view.active));
 }
 
+static void a_plan_counts_no_bytes_past_its_range(void **state) {
+    AUTO(log_model) model = open_with_fifty_records();
+    AUTO(held_view) held = log_model_hold(&model);
+    AUTO_FREE uint8_t *data = mem_alloc_raw(MIB);
+    for (int64_t end = 8; end <= 50; end++) {
+        struct offset_range offsets = {7, end};
+        struct read_plan plan;
+        struct read_result result;
+        assert_ok(log_read_plan(&held.view, offsets, READ_BLOCKING, &plan, &err));
+        assert_ok(log_read(&held.view, &plan, READ_BLOCKING, data, MIB, &result, &err));
+        assert_int_equal(plan.most_bytes, result.size);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_plan_counts_no_bytes_past_its_range),
         cmocka_unit_test(a_gap_at_a_blobs_start_is_passed_over),
         cmocka_unit_test(a_gap_at_a_blobs_end_is_followed_by_an_empty_batch),
         cmocka_unit_test(adjacent_gaps_join),
