@@ -244,13 +244,13 @@ static enum kafka_error list_matches(const struct errand *errand,
                                      struct list_transactions_response *out) {
     struct list_transactions_request *body = errand->request->body;
     struct arena *arena = &errand->request->arena;
-    unsigned states = read_state_filters(body, arena, out);
     AUTO(pattern) *pattern = NULL;
     struct error err;
     if (body->transactional_id_pattern.size > 0 &&
         !pattern_new(body->transactional_id_pattern, &pattern, &err)) {
         return KAFKA_INVALID_REGULAR_EXPRESSION;
     }
+    unsigned states = read_state_filters(body, arena, out);
     int64_t *ids = body->producer_id_filters.items;
     size_t id_count = body->producer_id_filters.count;
     if (id_count > 0) qsort(ids, id_count, sizeof *ids, compare_ids);

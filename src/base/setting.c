@@ -191,7 +191,11 @@ const char *setting_normalize(const struct setting *setting, struct bytes text,
     case SETTING_LONG: return arena_format(arena, "%" PRId64, value.int64);
     case SETTING_CHOICES:
     case SETTING_LIST: return normalize_list(text, arena);
-    case SETTING_DOUBLE:
+    case SETTING_DOUBLE: /* Kafka writes a small whole number with a point. */
+        if (value.real >= 0 && value.real < 1e7 && value.real == (int32_t)value.real) {
+            return arena_format(arena, "%" PRId32 ".0", (int32_t)value.real);
+        }
+        break;
     case SETTING_STRING:
     case SETTING_CHOICE: break;
     }

@@ -16,6 +16,7 @@ struct validation {
     struct batch_verdict *out;
     int64_t max_timestamp;
     bool needs_renumbering;
+    bool claims_append_time; /* The producer has set that attribute. */
 };
 
 static enum kafka_error refuse(struct validation *validation, enum kafka_error code,
@@ -90,9 +91,6 @@ static enum kafka_error check_header(struct validation *validation) {
     }
     const char *fault = header_fault(header);
     if (fault != NULL) return refuse(validation, KAFKA_INVALID_RECORD, fault);
-    if (validation->rules->is_log_append_time && (header->attributes & BATCH_LOG_APPEND_TIME)) {
-        return refuse(validation, KAFKA_INVALID_TIMESTAMP, "a producer may not set LogAppendTime");
-    }
     return KAFKA_NONE;
 }
 
@@ -138,6 +136,9 @@ static enum kafka_error check_records(struct validation *validation) {
         if (rules->is_compacted && bytes_is_null(record.key)) {
             if (code == KAFKA_NONE) code = KAFKA_INVALID_RECORD;
             list_bad_record(validation, index, "a compacted topic needs a key in each record");
+        } else if (rules->is_log_append_time && validation->claims_append_time) {
+            code = KAFKA_INVALID_TIMESTAMP;
+            list_bad_record(validation, index, "a producer may not set LogAppendTime");
         } else if ((record.timestamp < allowed.first || record.timestamp > allowed.last) &&
                    record.timestamp != RECORD_NO_TIMESTAMP) {
             code = KAFKA_INVALID_TIMESTAMP;
@@ -175,6 +176,7 @@ static enum kafka_error rebuild(struct validation *validation, const struct batc
         struct record record;
         CHECK(record_cursor_next(&cursor, &record)); /* check_records has read it. */
         record.offset = index;
+        if (validation->claims_append_time) record.timestamp = header->max_timestamp;
         batch_builder_add(&builder, &record);
         if (rebuilt.size > validation->rules->batch_bytes_max) {
             return check_size(validation, rebuilt.size);
@@ -225,6 +227,7 @@ enum kafka_error batch_validate(struct bytes records, const struct batch_rules *
 
     /* A horizon from a producer would let compaction drop its tombstones before anyone saw them. */
     uint16_t sent_attributes = validation.header.attributes;
+    validation.claims_append_time = (sent_attributes & BATCH_LOG_APPEND_TIME) != 0;
     validation.header.attributes &= (uint16_t) ~(BATCH_LOG_APPEND_TIME | BATCH_DELETE_HORIZON);
     code = check_records(&validation);
     if (code == KAFKA_NONE) code = settle(&validation, sent_attributes);

@@ -186,6 +186,7 @@ static void attributes_that_only_a_broker_sets_are_cleared(void **state) {
     assert_int_equal(accepted(f).attributes, 0);
     f->rules.is_log_append_time = true;
     assert_refused(f, KAFKA_INVALID_TIMESTAMP, "LogAppendTime");
+    assert_int_equal(f->verdict.bad_records.count, f->header.record_count);
 }
 
 static void log_append_time_changes_only_the_header(void **state) {
