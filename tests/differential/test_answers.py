@@ -78,8 +78,9 @@ def _run(pair, kind, first_seed, request_count):
                 print(f"The sequence of TEST_SEED={seed}:\n{report.transcript(pair.history)}")
             if not is_mismatch:
                 raise
-            details = report.describe(error.difference)
-            reports.setdefault(headline, f"{headline}, at TEST_SEED={seed}\n{details}")
+            text = f"{headline}, at TEST_SEED={seed}\n{report.describe(error.difference)}"
+            print(text, flush=True)  # A long run may be cut short.
+            reports.setdefault(headline, text)
             failed_count += 1
         sequence.clean_up()
         if pair.counts.total() >= request_count or failed_count == _FAILED_SEQUENCES_MAX:

@@ -3,6 +3,10 @@
 import contextlib
 import re
 
+import pytest
+
+from tests.clients.support.batches import batch
+from tests.clients.support.raw import Error, produce_fields
 from tests.differential import messages, rules
 from tests.differential.pair import Line
 from tools.toolbox import ROOT
@@ -25,6 +29,18 @@ def test_the_page_lists_the_versions_that_are_served(varve):
     with contextlib.closing(Line(varve)) as line:
         served = line.ask("ApiVersions", 0)["api_keys"]
     assert listed == {names[e["api_key"]]: (e["min_version"], e["max_version"]) for e in served}
+
+
+@pytest.mark.parametrize("version", [3, 9, 12])
+def test_null_records_are_refused_as_the_page_says(varve, version):
+    topics = [{"name": "t", "num_partitions": 1, "replication_factor": 1}]
+    with contextlib.closing(Line(varve)) as line:
+        line.ask("CreateTopics", 4, topics=topics)
+        for data, expected in ((None, Error.INVALID_RECORD), (batch([b"v"]), Error.NONE)):
+            answer = line.ask("Produce", version, **produce_fields("t", {0: data}))
+            (result,) = answer["responses"][0]["partition_responses"]
+            assert result["error_code"] == expected
+    assert result["base_offset"] == 0
 
 
 def test_the_page_explains_each_rule_and_no_other():

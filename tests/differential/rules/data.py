@@ -1,7 +1,7 @@
 """Intended differences in records and transactions."""
 
 from tests.clients.support.raw import Error
-from tests.differential.records import TRANSACTIONAL
+from tests.differential.records import CONTROL, TRANSACTIONAL
 from tests.differential.rules.rule import SERVER_ERROR, rule
 
 _PRODUCED = "Produce.responses.partition_responses."
@@ -9,6 +9,11 @@ _PRODUCE_ERROR = _PRODUCED + "error_code"
 _LISTED = "ListOffsets.topics.partitions."
 _TXN_COMMIT_ERROR = "TxnOffsetCommit.topics.partitions.error_code"
 _UNREADABLE = ("damaged payload", "unknown codec", "trailing bytes", "cut record", "high count")
+_MALFORMED = (
+    *("two batches", "cut batch", "old magic", "no bytes", "base offset", "low count"),
+    "last offset delta",
+)
+_LISTED_FIELDS = (_LISTED + "offset", _LISTED + "timestamp", _LISTED + "leader_epoch")
 _COORDINATOR_REFUSALS = (
     *(Error.INVALID_PRODUCER_ID_MAPPING, Error.INVALID_PRODUCER_EPOCH, Error.INVALID_REQUEST),
     *(Error.INVALID_TXN_STATE, Error.TRANSACTION_ABORTABLE),
@@ -28,6 +33,16 @@ def _batch(d):
     key = "name" if "name" in topic else "topic_id"
     place = (topic[key], partition["index"])
     return next(batch for t, index, batch in _produced(d.exchange) if (t[key], index) == place)
+
+
+def _topic_configs(d):
+    """What the sequence set when it made the topic of a difference in a Produce answer."""
+    *_, listing, creation = d.exchange.earlier()
+    topic = d.holders[1][0]
+    names = {each["topic_id"]: each["name"] for each in listing.kafka["topics"]}
+    name = topic.get("name") or names.get(topic.get("topic_id"))
+    made = (each for each in creation.request["topics"] if each["name"] == name)
+    return {config["name"]: config["value"] for each in made for config in each["configs"]}
 
 
 @rule("refusal-log-start", _PRODUCED + "log_start_offset")
@@ -60,6 +75,21 @@ def _(d):
     return (d.kafka, d.varve) == (SERVER_ERROR, Error.NONE) and _batch(d).fault == "offset deltas"
 
 
+@rule("renumbering", *_LISTED_FIELDS)
+def _(d):
+    """Either broker has found a record that the other holds at another offset."""
+    place = (d.holders[1][0]["name"], d.within["partition_index"])
+    kafka, varve = ((each["offset"], each["timestamp"]) for each in d.holders[-1])
+    for each in d.exchange.earlier():
+        for _, _, batch in _produced(each):
+            if (batch.fault, batch.place) == ("offset deltas", place):
+                first = each.kafka["responses"][0]["partition_responses"][0]["base_offset"]
+                moved = list(enumerate(batch.times, first))[1:] if first >= 0 else []
+                if varve in moved or (kafka[0] - 1, kafka[1]) in moved:
+                    return True
+    return False
+
+
 @rule("first-fault", _PRODUCE_ERROR)
 def _(d):
     """Both refuse the batch, and each names a fault that the request has."""
@@ -69,8 +99,16 @@ def _(d):
         faults.add(Error.UNSUPPORTED_COMPRESSION_TYPE)
     if request["acks"] not in (-1, 0, 1):
         faults.add(Error.INVALID_REQUIRED_ACKS)
-    if batch.fault in ("two batches", "cut batch", "old magic", "no bytes"):
+    if (
+        batch.fault in _MALFORMED
+        or batch.flags & CONTROL
+        or batch.producer[0] >= 0 > batch.producer[2]
+    ):
         faults.add(Error.INVALID_RECORD)
+    if batch.fault in ("checksum", "new magic"):
+        faults.add(Error.CORRUPT_MESSAGE)
+    if len(batch.encode(0)) > int(_topic_configs(d).get("max.message.bytes", 1 << 20)):
+        faults.add(Error.MESSAGE_TOO_LARGE)
     if batch.flags & TRANSACTIONAL and request["transactional_id"] is None:
         faults |= {Error.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, Error.INVALID_RECORD}
         faults |= {Error.UNKNOWN_TOPIC_ID, Error.UNKNOWN_TOPIC_OR_PARTITION}
@@ -79,16 +117,28 @@ def _(d):
     return {d.kafka, d.varve} <= faults
 
 
-def _is_coordinators_refusal(d, producer):
-    """Whether the producer is not the one that Kafka last gave for the request's id."""
+def _granted_producer(d):
+    """The id and epoch that Kafka last gave for the request's transactional id, if any."""
     name = d.exchange.request["transactional_id"]
     for each in d.exchange.earlier():
         is_grant = each.api in ("InitProducerId", "EndTxn") and not each.kafka["error_code"]
         granted = is_grant and each.kafka.get("producer_id", -1) >= 0
         if granted and each.request["transactional_id"] == name:
-            is_current = producer == (each.kafka["producer_id"], each.kafka["producer_epoch"])
-            return not is_current and d.varve in _COORDINATOR_REFUSALS
-    return d.varve in _COORDINATOR_REFUSALS
+            return each.kafka["producer_id"], each.kafka["producer_epoch"]
+    return None
+
+
+def _is_coordinators_refusal(d, producer):
+    return producer != _granted_producer(d) and d.varve in _COORDINATOR_REFUSALS
+
+
+@rule("fenced-init", "InitProducerId.error_code", parts_states=True)
+def _(d):
+    request = d.exchange.request
+    sent = (request.get("producer_id", -1), request.get("producer_epoch", -1))
+    fenced = Error.PRODUCER_FENCED if d.exchange.version >= 4 else Error.INVALID_PRODUCER_EPOCH
+    is_stale = sent not in ((-1, -1), _granted_producer(d))
+    return is_stale and (d.kafka, d.varve) == (Error.CONCURRENT_TRANSACTIONS, fenced)
 
 
 def _is_foreign_batch(d):
@@ -143,6 +193,21 @@ def _(d):
     return bool(_batch(d).flags & TRANSACTIONAL) and has_unstored
 
 
+@rule("sequence-after-retry", _PRODUCE_ERROR, parts_states=True)
+def _(d):
+    """What Kafka keeps of an unstored transactional batch also stops plain ones, of any epoch."""
+    batch, offsets = _batch(d), []
+    codes = (Error.OUT_OF_ORDER_SEQUENCE_NUMBER, Error.NONE)
+    if (d.kafka, d.varve) != codes or batch.flags & TRANSACTIONAL:
+        return False
+    for each in d.exchange.earlier():
+        for _, _, other in _produced(each):
+            is_same = (other.place, other.producer[0]) == (batch.place, batch.producer[0])
+            if is_same and other.flags & TRANSACTIONAL:
+                offsets.append(each.kafka["responses"][0]["partition_responses"][0]["base_offset"])
+    return bool(offsets) and offsets[0] in (-1, *offsets[1:])
+
+
 @rule("first-batch-refused", _PRODUCE_ERROR, parts_states=True)
 def _(d):
     codes = (Error.NONE, Error.OUT_OF_ORDER_SEQUENCE_NUMBER)
@@ -164,8 +229,8 @@ def _(d):
     return needed == [each["first_offset"] for each in d.varve]
 
 
-@rule("deleted-max-timestamp", _LISTED + "offset", _LISTED + "timestamp", _LISTED + "leader_epoch")
-def _(d):
+def _asked_and_log_start(d):
+    """For a difference in a ListOffsets answer."""
     name, index = d.holders[1][0]["name"], d.within["partition_index"]
 
     def entries(message):
@@ -174,9 +239,34 @@ def _(d):
 
     trims = (each.kafka for each in d.exchange.earlier() if each.api == "DeleteRecords")
     start = max((p["low_watermark"] for each in trims for p in entries(each)), default=0)
-    is_asked = next(entries(d.exchange.request))["timestamp"] == -3
+    return next(entries(d.exchange.request))["timestamp"], start
+
+
+@rule("deleted-max-timestamp", *_LISTED_FIELDS)
+def _(d):
+    asked, start = _asked_and_log_start(d)
     varve_offset = d.holders[-1][1]["offset"]
-    return is_asked and 0 <= d.within["offset"] < start and not 0 <= varve_offset < start
+    return asked == -3 and 0 <= d.within["offset"] < start and not 0 <= varve_offset < start
+
+
+@rule("stable-offset", "Fetch.partitions.last_stable_offset")
+def _(d):
+    if "log_start_offset" in d.within:
+        return 0 <= d.kafka < d.varve == d.within["log_start_offset"]
+    trims = (each.kafka for each in d.exchange.earlier() if each.api == "DeleteRecords")
+    topics = (t for each in trims for t in each["topics"] if t["name"] == d.within["topic"])
+    results = (p for each in topics for p in each["partitions"])
+    start = (d.within["partition_index"], d.varve)  # Version 4 does not give it.
+    return 0 <= d.kafka < d.varve and start in {
+        (each["partition_index"], each["low_watermark"]) for each in results
+    }
+
+
+@rule("stable-offset", _LISTED + "offset")
+def _(d):
+    asked, start = _asked_and_log_start(d)
+    is_stable_asked = asked == -1 and d.exchange.request.get("isolation_level") == 1
+    return is_stable_asked and 0 <= d.kafka < d.varve == start
 
 
 @rule("partition-size", "DescribeLogDirs.results.topics.partitions.partition_size")

@@ -48,6 +48,14 @@ def _(d):
     return (d.kafka, d.varve) == codes and asked["replication_factor"] > 1
 
 
+@rule("repeated-config", "CreateTopics.topics.error_code", parts_states=True)
+def _(d):
+    asked = next(each for each in d.exchange.request["topics"] if each["name"] == d.within["name"])
+    keys = [each["name"] for each in asked["configs"]]
+    blamed = (d.holders[-1][1].get("error_message") or "").partition(" ")[0]
+    return d.varve == Error.INVALID_CONFIG and keys.count(blamed) > 1
+
+
 @rule("config-defaults", _CONFIG + "config_source", "CreateTopics.topics.configs.config_source")
 def _(d):
     is_made_up = (d.kafka, d.varve) == (_FROM_CLUSTER, _FROM_DEFAULT)
@@ -134,16 +142,35 @@ def _(d):
     )
 
 
-@rule("own-errors", "DescribeTopicPartitions.topics")
+@rule("own-errors", "DescribeTopicPartitions.topics", "DescribeTopicPartitions.next_cursor")
 def _(d):
-    has_failed = {each["error_code"] for each in d.kafka} == {SERVER_ERROR}
+    has_failed = {each["error_code"] for each in d.within["topics"]} == {SERVER_ERROR}
     return has_failed and {"name": ""} in d.exchange.request["topics"]
+
+
+def _lacks_tiering(d):
+    is_disabled = "Tiered Storage functionality is disabled" in (d.within["error_message"] or "")
+    return is_disabled and d.kafka == Error.INVALID_CONFIG
 
 
 @rule("remote-storage", *_ALTER_ERRORS, "CreateTopics.topics.error_code", parts_states=True)
 def _(d):
-    is_disabled = "Tiered Storage functionality is disabled" in (d.within["error_message"] or "")
-    return is_disabled and (d.kafka, d.varve) == (Error.INVALID_CONFIG, Error.NONE)
+    return _lacks_tiering(d) and d.varve == Error.NONE
+
+
+@rule("remote-storage", "CreateTopics.topics.error_code")
+def _(d):
+    """Varve goes on to a fault in the topic's layout."""
+    asked = next(each for each in d.exchange.request["topics"] if each["name"] == d.within["name"])
+    counts = (asked["num_partitions"], asked["replication_factor"])
+    layout = sorted((each["partition_index"], each["broker_ids"]) for each in asked["assignments"])
+    has_fault = {
+        Error.INVALID_PARTITIONS: counts[0] in (0, -2),
+        Error.INVALID_REPLICATION_FACTOR: counts[1] in (0, -2),
+        Error.INVALID_REQUEST: bool(layout) and counts != (-1, -1),
+        Error.INVALID_REPLICA_ASSIGNMENT: layout != [(n, [1]) for n in range(len(layout))],
+    }
+    return _lacks_tiering(d) and has_fault.get(d.varve, False)
 
 
 def _list_items(exchange, name):
