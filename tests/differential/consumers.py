@@ -64,6 +64,8 @@ class Consumers(Offsets):
             asked = {"group_ids": [self.group_id]}
             answers = [line.ask("ConsumerGroupDescribe", 1, **asked) for line in self.pair.lines]
             groups = [each["groups"][0] for each in answers]
+            for each in groups[0]["members"]:  # The brokers may have made up the ids.
+                each["member_id"] = self.pair.comparison.for_varve("member_id", each["member_id"])
             counts = {name: each.partition_count for name, each in self.topics.items()}
             if mismatch.difference.where.endswith("error_code"):
                 raise
