@@ -132,6 +132,15 @@ def _(d):
     return d.kafka in faults and d.varve == Error.UNKNOWN_TOPIC_OR_PARTITION
 
 
+@rule("first-fault", _ALTER_ERRORS[1])
+def _(d):
+    """Kafka stops at a bad edit that comes before the one with an unknown operation."""
+    name = d.within["resource_name"]
+    resources = (each for each in d.exchange.request["resources"] if each["resource_name"] == name)
+    is_unknown = any(c["config_operation"] > 3 for each in resources for c in each["configs"][1:])
+    return is_unknown and (d.kafka, d.varve) == (Error.INVALID_CONFIG, Error.INVALID_REQUEST)
+
+
 @rule("name-and-id", "DeleteTopics.responses", parts_states=True)
 def _(d):
     asked = [(each["name"], each["topic_id"]) for each in d.exchange.request.get("topics", [])]
