@@ -25,9 +25,13 @@ def await_a_whole_check(raw, name):
 
 
 def test_only_segments_past_their_time_go(broker, raw, name):
-    raw.create_topic(name, configs={"retention.ms": HOUR_MS, "segment.bytes": MIB})
+    raw.create_topic(name, configs={"retention.ms": -1, "segment.bytes": MIB})
     for age_ms in [2 * HOUR_MS] * 6 + [0] * 4:
         raw.append(name, [LARGE], timestamp=now_ms() - age_ms)
+    # Only now, since expiring the active segment would move the later ones' bounds.
+    configs = [{"name": "retention.ms", "config_operation": 0, "value": str(HOUR_MS)}]
+    resource = {"resource_type": 2, "resource_name": name, "configs": configs}
+    raw.call("IncrementalAlterConfigs", 1, resources=[resource])
     await_start(raw, name, 6)
     await_a_whole_check(raw, name)
 
