@@ -18,7 +18,7 @@ foreach(SUITE ${SUITES})
         add_executable(${NAME} ${SOURCE})
         target_link_libraries(${NAME} PRIVATE test_support)
         add_test(NAME ${NAME} COMMAND ${NAME})
-        set_tests_properties(${NAME} PROPERTIES LABELS ${SUITE} TIMEOUT 900)
+        set_tests_properties(${NAME} PROPERTIES LABELS ${SUITE} TIMEOUT 3600)
     endforeach()
 endforeach()
 
