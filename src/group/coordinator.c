@@ -232,6 +232,16 @@ bool groups_write_marker(struct groups *groups, int32_t partition, const struct 
     return shard_driver_write_marker(groups->drivers[partition], marker);
 }
 
+void groups_copy_offsets(struct groups *groups, struct bytes id, struct group_lags *out) {
+    if (!groups_is_ready(groups)) return;
+    if (!bytes_is_null(id)) {
+        shard_driver_copy_offsets(groups->drivers[groups_partition_of(groups, id)], id, out);
+        return;
+    }
+    int32_t count = groups_partition_count(groups);
+    for (int32_t i = 0; i < count; i++) shard_driver_copy_offsets(groups->drivers[i], id, out);
+}
+
 void groups_write_metrics(struct groups *groups, struct writer *page) {
     struct shard_stats total = {0};
     int32_t count = groups_is_ready(groups) ? groups_partition_count(groups) : 0;

@@ -11,6 +11,7 @@
 #include "os/host.h"
 #include "wire/batch_marker.h"
 
+struct group_lags;
 struct groups;
 struct store;
 struct topics;
@@ -60,5 +61,8 @@ void groups_abandon(struct groups *groups, int32_t partition, struct group_call 
  * with nothing changed, while that partition is not loaded: try again later. */
 MUST_USE bool groups_write_marker(struct groups *groups, int32_t partition,
                                   const struct marker *marker);
+
+/* For group/lag.h. */
+void groups_copy_offsets(struct groups *groups, struct bytes id, struct group_lags *out);
 
 void groups_write_metrics(struct groups *groups, struct writer *page);

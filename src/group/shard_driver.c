@@ -224,6 +224,12 @@ bool shard_driver_write_marker(struct shard_driver *driver, const struct marker 
     return true;
 }
 
+void shard_driver_copy_offsets(struct shard_driver *driver, struct bytes id,
+                               struct group_lags *out) {
+    LOCK_SCOPE(&driver->mutex);
+    if (driver->shard != NULL) group_lags_copy(driver->shard, id, out);
+}
+
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total) {
     LOCK_SCOPE(&driver->mutex);
     if (driver->shard == NULL) return false;

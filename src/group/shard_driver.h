@@ -1,6 +1,7 @@
 /* Runs one shard on its partition: its lock, its load, and its appends. Any thread may call. */
 #pragma once
 
+#include "group/lag.h"
 #include "group/shard.h"
 #include "os/host.h"
 #include "os/job.h"
@@ -33,6 +34,9 @@ void shard_driver_tend(struct shard_driver *driver);
 MUST_USE bool shard_driver_submit(struct shard_driver *driver, struct group_call *call);
 void shard_driver_abandon(struct shard_driver *driver, struct group_call *call);
 MUST_USE bool shard_driver_write_marker(struct shard_driver *driver, const struct marker *marker);
+
+void shard_driver_copy_offsets(struct shard_driver *driver, struct bytes id,
+                               struct group_lags *out);
 
 /* Adds to `total`. False if the shard is not loaded. */
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total);
