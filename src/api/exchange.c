@@ -193,6 +193,14 @@ void request_disconnect(struct request *request, const char *format, ...) {
     end(exchange);
 }
 
+void request_throttle(struct request *request, int32_t throttle_ms) {
+    struct exchange_owner *owner = exchange_of(request)->owner;
+    if (throttle_ms <= 0) return;
+    int64_t due_us = clock_now_us(host_of(owner)->clock) + (int64_t)throttle_ms * 1000;
+    if (timer_is_set(&owner->throttle) && owner->throttle.due_us >= due_us) return;
+    executor_set_timer(host_of(owner)->executor, &owner->throttle, due_us);
+}
+
 void request_mark_appended(struct request *request) {
     struct exchange *exchange = exchange_of(request);
     CHECK(request->key == API_PRODUCE);

@@ -10,6 +10,7 @@ struct exchange_owner {
     struct task step; /* Acts on whatever has changed. */
     bool is_step_posted;
     bool is_hurried;
+    struct timer throttle; /* No frame is taken while it is set. */
 };
 
 void exchange_owner_wake(struct exchange_owner *owner);

@@ -73,6 +73,7 @@ static void continue_closing(struct pipeline *pipeline) {
     if (pipeline->begun.count > 0 || pipeline->owner.is_step_posted) return;
     struct executor *executor = pipeline->owner.dispatcher->services->host.executor;
     struct task *closed = pipeline->closed;
+    executor_cancel_timer(executor, &pipeline->owner.throttle);
     mem_free(pipeline);
     executor_post(executor, closed);
 }
@@ -95,10 +96,16 @@ static void step(struct task *task) {
     }
 }
 
+static void end_throttle(struct task *task) {
+    exchange_owner_wake(CONTAINER_OF(task, struct exchange_owner, throttle.task));
+}
+
 struct pipeline *pipeline_new(const struct pipeline_options *options) {
     struct pipeline *pipeline = MEM_NEW(struct pipeline);
     pipeline->options = *options;
+    if (options->peer.principal == NULL) pipeline->options.peer.principal = PRINCIPAL_ANONYMOUS;
     pipeline->owner.dispatcher = options->dispatcher;
+    pipeline->owner.throttle.task = task_on(options->loop, end_throttle);
     pipeline->owner.step = task_on(options->loop, step);
     return pipeline;
 }
@@ -116,7 +123,7 @@ static bool is_full(const struct pipeline *pipeline) {
 }
 
 bool pipeline_has_room(const struct pipeline *pipeline) {
-    return !pipeline->is_failing && !is_full(pipeline);
+    return !pipeline->is_failing && !is_full(pipeline) && !timer_is_set(&pipeline->owner.throttle);
 }
 
 static void push(struct pipeline *pipeline, struct exchange *exchange) {

@@ -19,7 +19,9 @@ struct pipeline;
 struct pipeline_options {
     struct dispatcher *dispatcher;
     int loop;
-    struct peer peer; /* Its strings must outlive the pipeline. */
+    /* Its strings must outlive the pipeline. A caller that has checked a login itself, such as the
+     * admin port, gives the principal. NULL is PRINCIPAL_ANONYMOUS. */
+    struct peer peer;
     /* Called from a task of its own when there may be output, room for a frame, or an end. It may
      * call any function here. Never called after pipeline_close. */
     void (*on_change)(void *context);
@@ -32,11 +34,12 @@ struct pipeline *pipeline_new(const struct pipeline_options *options);
  * frees the pipeline and posts `closed`. */
 void pipeline_close(struct pipeline *pipeline, struct task *closed);
 
-/* False while PIPELINE_DEPTH_MAX requests are unanswered, and once no more will be served. */
+/* False while PIPELINE_DEPTH_MAX requests are unanswered, while the client is throttled, and once
+ * no more will be served. */
 bool pipeline_has_room(const struct pipeline *pipeline);
 
-/* Takes `frame`: a header and a body, without the size before them. Needs room. The handler may run
- * in place. */
+/* Takes `frame`: a header and a body, without the size before them. Needs room, but may ignore a
+ * throttle. The handler may run in place. */
 void pipeline_push(struct pipeline *pipeline, struct chunk *frame);
 
 /* The same for a caller that has reserved no memory. */

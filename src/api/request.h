@@ -8,17 +8,21 @@
  * R3: Nothing here calls a handler or a hook in place. */
 #pragma once
 
+#include "auth/principal.h"
 #include "base/arena.h"
 #include "base/error.h"
 #include "os/chunk.h"
 #include "wire/kafka_error.h"
 
-/* The two ends of a connection. Fixed while it lasts. */
+/* The two ends of a connection. Fixed while any request but those of a login runs. */
 struct peer {
     const char *host; /* The client's address, as text. */
     int port;
     const char *advertised_host; /* What this client should be told to connect to. */
     int advertised_port;
+    /* Who asks, as ACLs name it: "User:alice". Never NULL for a handler: on a listener without
+     * logins it is PRINCIPAL_ANONYMOUS. It is a client's text, so quote it in logs. */
+    const char *principal;
 };
 
 struct request {
@@ -45,6 +49,10 @@ void request_skip_reply(struct request *request);
 /* Sends the replies to earlier requests, then closes the connection and logs the reason. Requests
  * that have not begun are dropped. */
 PRINTF_LIKE(2) void request_disconnect(struct request *request, const char *format, ...);
+
+/* For a client past its quota: its connection takes no further frame for `throttle_ms` from now.
+ * Call it before the request ends, and put the same number in the reply, which is not delayed. */
+void request_throttle(struct request *request, int32_t throttle_ms);
 
 /* Produce only. Lets the connection's next produce begin while this one waits to be durable. Until
  * this call, or the end of the request, later produces are held back, which keeps their order. */

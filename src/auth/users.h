@@ -1,0 +1,109 @@
+/* Who may log in: the stored users, and the checks of passwords and bearer tokens that the Kafka
+ * listeners and the admin port share. Nothing here blocks, apart from users_open.
+ *
+ * U1: Only salted SCRAM verifiers are stored. An edit takes effect once it is durable.
+ * U2: Neither a failure's answer nor its time tells whether the user exists.
+ * U3: The verdicts for one name and address are given in turn, and each failure takes
+ *     connection.failed.authentication.delay.ms. So guessing in parallel is no faster. */
+#pragma once
+
+#include "auth/principal.h"
+#include "base/writer.h"
+#include "catalog/settings.h"
+#include "os/budget.h"
+#include "os/host.h"
+
+enum scram_hash { SCRAM_SHA_256, SCRAM_SHA_512, SCRAM_HASH_COUNT };
+
+enum {
+    SCRAM_ITERATIONS_MIN = 4096,
+    SCRAM_ITERATIONS_MAX = 16384,
+    USER_NAME_BYTES_MAX = 255,
+    USER_PASSWORD_BYTES_MAX = 1024,
+};
+
+struct users;
+
+/* "SCRAM-SHA-256" or "SCRAM-SHA-512". */
+const char *scram_mechanism_name(enum scram_hash hash);
+
+struct user_info {
+    const char *name;
+    int32_t iterations[SCRAM_HASH_COUNT]; /* 0 where it has no verifier. */
+    bool is_super;                        /* It was made by bootstrap.user. */
+};
+
+struct user_infos {
+    struct user_info *items;
+    size_t count;
+};
+
+/* Any thread may call these three. The list is sorted by name. */
+struct user_infos users_list(struct users *users, struct arena *arena);
+MUST_USE bool users_find(struct users *users, struct bytes name, struct arena *arena,
+                         struct user_info *out);
+bool users_is_super(struct users *users, const char *principal);
+
+enum user_edit_kind {
+    USER_SET_PASSWORD, /* Creates the user if need be. The password then serves every mechanism. */
+    USER_DELETE,
+    USER_CHANGE_VERIFIERS, /* As AlterUserScramCredentials does. A user left with none goes. */
+};
+
+struct verifier_change {
+    enum { VERIFIER_KEEP, VERIFIER_SET, VERIFIER_DROP } action;
+    int32_t iterations;
+    struct bytes salt, salted_password;
+};
+
+/* It and what it borrows must stay where they are until `done` runs. */
+struct user_edit {
+    enum user_edit_kind kind;
+    struct bytes name;
+    struct bytes password;
+    struct verifier_change verifiers[SCRAM_HASH_COUNT];
+    struct task *done;
+
+    /* ERR_NONE, or why nothing changed: ERR_INVALID, ERR_NOT_FOUND, ERR_LIMIT or the catalog's. */
+    struct error error;
+    bool was_created;
+
+    /* Private. */
+    struct users *users;
+    struct task work;
+    struct budget_claim turn;
+};
+
+/* From any thread. Posts `done`. */
+void users_edit(struct users *users, struct user_edit *edit);
+
+enum credential_kind {
+    CREDENTIAL_PASSWORD, /* `name` and `secret`. A password that was right before is quick. */
+    CREDENTIAL_TOKEN,    /* `secret` is a JWT. Always refused unless OAUTHBEARER is enabled. */
+};
+
+/* Zero it, and set the first five. It and what it borrows must stay until `done` runs. */
+struct login {
+    enum credential_kind kind;
+    struct bytes name, secret;
+    const char *host;  /* The client's address. */
+    struct task *done; /* On the loop that calls users_check. */
+
+    /* ERR_NONE or ERR_DENIED. The text is for the log, never for the client: see U2. */
+    struct error error;
+    char principal[PRINCIPAL_PREFIX_BYTES + PRINCIPAL_NAME_BYTES_MAX + 1];
+    int64_t expiry_wall_ms; /* Of a token. 0 for a password. */
+
+    /* Private. */
+    struct users *users;
+    struct task work;
+    struct budget_claim turn;
+    struct timer delay;
+    bool is_cancelled;
+};
+
+/* On a loop. Does the hashing on a worker, and posts `done`. */
+void users_check(struct users *users, struct login *login);
+
+/* On the same loop, before `done` has run. Makes it come soon, perhaps with a failure. */
+void users_cancel_check(struct login *login);
