@@ -8,6 +8,8 @@
 
 enum metric_kind { METRIC_COUNTER, METRIC_GAUGE, METRIC_HISTOGRAM };
 
+enum { METRIC_LABEL_BYTES_MAX = 256 }; /* The rest of a longer value is shown as its hash. */
+
 struct metric_label {
     const char *name;
     struct bytes value; /* Any bytes. They are escaped. */
@@ -39,6 +41,12 @@ void metrics_sample(struct writer *page, const char *name, struct metric_labels 
                     double value);
 void metrics_histogram(struct writer *page, const char *name, struct metric_labels labels,
                        const struct histogram *histogram); /* In seconds. */
+
+/* For many samples that differ only in one label, a number from 0 on. The first gives the `head`
+ * that they share, in `buffer`. */
+struct bytes metrics_begin_series(struct writer *buffer, const char *name,
+                                  struct metric_labels labels, const char *number_label);
+void metrics_series_sample(struct writer *page, struct bytes head, int32_t number, double value);
 
 /* A description and its only sample. */
 void metrics_counter(struct writer *page, const char *name, const char *help, double value);

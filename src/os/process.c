@@ -121,6 +121,15 @@ int64_t process_cpu_us(void) {
     return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
+/* So that a dashboard can show restarts. It is within a few milliseconds of the exec. */
+static double start_wall_s;
+
+__attribute__((constructor)) static void note_start(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    start_wall_s = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
 void process_write_metrics(struct writer *page) {
     int64_t pages[2];
     read_numbers("/proc/self/statm", pages);
@@ -128,6 +137,8 @@ void process_write_metrics(struct writer *page) {
                     (double)process_cpu_us() / 1e6);
     metrics_gauge(page, "process_resident_memory_bytes", "Resident memory.",
                   (double)(pages[1] * sysconf(_SC_PAGESIZE)));
+    metrics_gauge(page, "process_start_time_seconds", "When it started, since the Unix epoch.",
+                  start_wall_s);
     metrics_gauge(page, "process_open_fds", "Open file descriptors.", count_open_files());
     metrics_gauge(page, "process_max_fds", "The limit on open file descriptors.",
                   (double)open_files_limit().rlim_cur);
