@@ -6,6 +6,7 @@
 
 void check_failed(const char *file, int line, const char *condition) {
     logger_set_level(LOGGER_ERROR); /* The last words are never silenced. */
-    logger_error("internal error at %s:%d: expected %s", file, line, condition);
+    logger_write_unlimited(LOGGER_ERROR, "internal error at %s:%d: expected %s", file, line,
+                           condition);
     abort();
 }

@@ -9,7 +9,8 @@
 
 static void *present(void *memory) {
     if (memory != NULL) return memory;
-    logger_error("out of memory: lower memory.bytes or give the process more");
+    logger_write_unlimited(LOGGER_ERROR,
+                           "out of memory: lower memory.bytes or give the process more");
     abort();
 }
 

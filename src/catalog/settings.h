@@ -6,6 +6,7 @@
  * operator that names the cause and the fix. */
 #pragma once
 
+#include "base/list.h"
 #include "base/logger.h"
 #include "bucket/s3/options.h"
 #include "catalog/topic_config.h"
@@ -30,6 +31,9 @@ struct broker_settings {
     const char *rack; /* Or NULL. */
     const char *data_dir;
     enum logger_level log_level;
+    enum logger_format log_format;
+    int32_t log_lines_per_minute_max;
+    int32_t metrics_series_count_max;
     int64_t memory_bytes;
 
     /* The network. _finish derives `listeners`, `has_admin` and `admin` from the texts. */
@@ -75,6 +79,7 @@ struct broker_settings {
     int32_t partition_count_max; /* Over all topics. */
     int32_t describe_partition_count_max;
     struct topic_config topic_defaults;
+    struct list declared_topics; /* Of struct declared_topic. */
 
     /* Produce and fetch. */
     int64_t inflated_batch_bytes_max;
@@ -117,9 +122,12 @@ static inline void broker_settings_cleanup(struct broker_settings *settings) {
     broker_settings_deinit(settings);
 }
 
-/* Reads KEY=VALUE lines. An unknown key is an error. */
+/* Reads KEY=VALUE lines, and the sections of catalog/declared_topics.h. An unknown key is an error.
+ * The second takes the file's text, and overwrites it. */
 MUST_USE bool broker_settings_read_file(struct broker_settings *settings, const char *path,
                                         struct error *err);
+MUST_USE bool broker_settings_read_text(struct broker_settings *settings, const char *path,
+                                        char *text, struct error *err);
 
 /* Reads `environment`, which is laid out as `environ` is: VARVE_NUM_PARTITIONS gives
  * num.partitions. An unknown VARVE_ variable is logged as a warning. It is borrowed from then

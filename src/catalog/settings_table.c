@@ -5,6 +5,7 @@
 #define NO_EFFECT "Accepted for Kafka's configuration files. It has no effect."
 
 static const char *const log_levels[] = {"debug", "info", "warn", "error", "off", NULL};
+static const char *const log_formats[] = {"text", "json", NULL};
 static const char *const durabilities[] = {"fsync", "os", NULL};
 static const char *const addressings[] = {"auto", "path", "virtual", NULL};
 static const char *const key_sources[] = {"auto", "container", "instance", NULL};
@@ -24,6 +25,13 @@ static const struct setting own_settings[] = {
      .help = "The one directory that holds all data. It is created if it is missing."},
     {"log.level", SETTING_CHOICE, FIELD(log_level), "info", .choices = log_levels,
      .help = "The least severe messages that are written to standard error."},
+    {"log.format", SETTING_CHOICE, FIELD(log_format), "text", .choices = log_formats,
+     .help = "Whether each of those messages is a line of text or a JSON object."},
+    {"log.rate.limit", SETTING_INT, FIELD(log_lines_per_minute_max), "300", 0, INT32_MAX,
+     .help = "The most lines a minute of each kind of message. The rest are counted. 0 for no "
+             "limit."},
+    {"metrics.max.series", SETTING_INT, FIELD(metrics_series_count_max), "200000", 0, INT32_MAX,
+     .help = "The most series of single topics, partitions and groups on the metrics page."},
     {"memory.bytes", SETTING_LONG, FIELD(memory_bytes), "268435456", 16 * MIB, INT64_MAX,
      .help = "The memory for requests, replies and records that are not yet written. When it is "
              "short, clients are slowed."},

@@ -1,11 +1,13 @@
 #include "admin/admin.h"
 #include "api/broker.h"
+#include "api/offset_metrics.h"
 #include "clean/cleaner.h"
 #include "os/event_loop.h"
 #include "os/latch.h"
 #include "os/process.h"
 #include "os/real_host.h"
 #include "server/command_line.h"
+#include "server/first_topics.h"
 #include "server/server.h"
 
 #include <event2/event.h>
@@ -59,8 +61,10 @@ static void write_metrics(void *context, struct writer *page) {
     metrics_describe(page, "varve_build_info", METRIC_GAUGE, "Always 1. The label is the version.");
     metrics_sample(page, "varve_build_info", METRIC_LABEL("version", VARVE_VERSION), 1);
     process_write_metrics(page);
+    logger_write_metrics(page);
     server_write_metrics(daemon->server, page);
     broker_write_metrics(daemon->broker, page);
+    offset_metrics_write(broker_services(daemon->broker), page);
 }
 
 static void log_ready(const struct daemon *daemon) {
@@ -79,6 +83,7 @@ static int wait_for_stop_signal(struct daemon *daemon) {
     for (;;) {
         struct timespec interval = {.tv_sec = QUIET_CHECK_INTERVAL_S};
         int number = sigtimedwait(&daemon->stop_signals, NULL, &interval);
+        logger_report_dropped();
         if (number > 0) return number;
         if (process_cpu_us() - earlier_cpu_us <= QUIET_CPU_US_MAX) process_release_memory();
         earlier_cpu_us = process_cpu_us();
@@ -121,7 +126,9 @@ static bool run_broker(struct daemon *daemon, struct error *err) {
     struct latch latch;
     broker_start(daemon->broker, latch_init(&latch));
     latch_wait(&latch);
-    bool has_started = broker_check_started(daemon->broker, err);
+    bool has_started =
+        broker_check_started(daemon->broker, err) &&
+        first_topics_create(daemon->settings, broker_services(daemon->broker)->topics, err);
     if (has_started) serve(daemon);
     broker_stop(daemon->broker, latch_init(&latch));
     latch_wait(&latch);
@@ -181,14 +188,21 @@ int main(int argc, char **argv) {
     broker_settings_init(&settings);
     enum command command = COMMAND_RUN;
     struct error err;
-    if (!command_line_read(argv, environ, &settings, &command, &err)) {
+    logger_hold();
+    bool is_read = command_line_read(argv, environ, &settings, &command, &err) &&
+                   first_topics_check(&settings, &err);
+    logger_configure(&(struct logger_options){is_read ? settings.log_level : LOGGER_INFO,
+                                              settings.log_format,
+                                              settings.log_lines_per_minute_max});
+    if (!is_read) {
         logger_error("cannot start: %s", err.text);
         return EXIT_USAGE;
     }
     if (command != COMMAND_RUN) return print(command);
 
-    logger_set_level(settings.log_level);
-    if (!run(&settings, &err)) {
+    bool has_run = run(&settings, &err);
+    logger_report_dropped();
+    if (!has_run) {
         logger_set_level(LOGGER_ERROR); /* Even if logging is off. */
         logger_error("cannot start: %s", err.text);
         return EXIT_FAILURE;
