@@ -25,6 +25,7 @@ struct topics {
     /* For the round that runs. */
     struct task task;
     struct catalog *catalog;
+    struct budget_claim turn;
     struct topic_table planned; /* `published`, and the round's steps. */
     struct round round;
     bool has_warned_of_replicas;
@@ -177,6 +178,7 @@ static void end_round(struct task *task) {
     } else {
         undo_round(topics, &err);
     }
+    catalog_end_turn(topics->catalog);
     struct round round = TAKE(topics->round);
     ARRAY_EACH(step, &round.steps) topic_step_deinit(step);
     ARRAY_DEINIT(&round.steps);
@@ -188,6 +190,11 @@ static void end_round(struct task *task) {
     }
     executor_post_all(executor, &tasks);
     executor_post(executor, next_task(topics, begin_round));
+}
+
+static void await_turn(struct task *task) {
+    struct topics *topics = CONTAINER_OF(task, struct topics, task);
+    catalog_take_turn(topics->catalog, &topics->turn, next_task(topics, end_round));
 }
 
 static void finish_stop(struct topics *topics, struct task *stopped) {
@@ -222,9 +229,9 @@ static void begin_round(struct task *task) {
         }
     }
     if (topics->round.has_new_logs) {
-        store_sync(topics->options.store, next_task(topics, end_round));
+        store_sync(topics->options.store, next_task(topics, await_turn));
     } else {
-        end_round(task);
+        await_turn(task);
     }
 }
 
@@ -279,6 +286,10 @@ void topics_close(struct topics *topics) {
     catalog_close(topics->catalog);
     mutex_deinit(&topics->mutex);
     mem_free(topics);
+}
+
+struct catalog *topics_catalog(struct topics *topics) {
+    return topics->catalog;
 }
 
 struct topic *topics_find(struct topics *topics, struct bytes name) {

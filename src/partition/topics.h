@@ -12,6 +12,7 @@
 #include "os/host.h"
 #include "wire/kafka_error.h"
 
+struct catalog;
 struct partition;
 struct store;
 struct topics;
@@ -67,6 +68,9 @@ MUST_USE bool topics_open(const struct topics_options *options, struct topics **
  * `stopped`. The store must run until then. If no change was ever asked, closing is enough. */
 void topics_stop(struct topics *topics, struct task *stopped);
 void topics_close(struct topics *topics);
+
+/* For the records of other modules. Each round commits and publishes within one of its turns. */
+struct catalog *topics_catalog(struct topics *topics);
 
 /* Both give a new reference, or NULL. */
 struct topic *topics_find(struct topics *topics, struct bytes name);
