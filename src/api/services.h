@@ -14,6 +14,9 @@ struct services {
     struct budget *inflation_turn; /* Of one unit, for the check of a batch that inflates hugely. */
     struct store *store;
     struct topics *topics;
+    struct audit *audit;
+    struct authorizer *authorizer; /* NULL without authorizer.enable. */
+    struct quotas *quotas;
     struct record_traffic *traffic;
     struct fetch_sessions *fetch_sessions;
     struct groups *groups;

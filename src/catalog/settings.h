@@ -12,6 +12,7 @@
 #include "catalog/topic_config.h"
 
 enum durability { DURABILITY_FSYNC, DURABILITY_OS };
+enum audit_target { AUDIT_TO_FILE, AUDIT_TO_STDERR, AUDIT_OFF };
 
 struct endpoint {
     const char *host; /* A name or an address, without brackets. Empty for every interface. */
@@ -108,6 +109,21 @@ struct broker_settings {
     int32_t transaction_topic_segment_bytes;
     int32_t transaction_max_timeout_ms;
     int32_t transactional_id_expiration_ms;
+
+    /* ACLs, the audit log, quotas and limits. */
+    bool has_authorizer;
+    const char *super_users; /* Or NULL. */
+    bool is_open_without_acls;
+    enum audit_target audit_target;
+    int64_t audit_bytes;
+    int32_t quota_window_count;
+    int32_t quota_window_seconds;
+    int32_t acl_count_max;
+    int32_t request_item_count_max;
+    int32_t group_count_max;
+    int64_t group_memory_bytes;
+    int32_t producer_count_max;
+    int32_t transactional_id_count_max;
 
     struct s3_options s3;
 

@@ -7,6 +7,7 @@
 static const char *const log_levels[] = {"debug", "info", "warn", "error", "off", NULL};
 static const char *const log_formats[] = {"text", "json", NULL};
 static const char *const durabilities[] = {"fsync", "os", NULL};
+static const char *const audit_targets[] = {"file", "stderr", "off", NULL};
 static const char *const addressings[] = {"auto", "path", "virtual", NULL};
 static const char *const key_sources[] = {"auto", "container", "instance", NULL};
 static const char *const encryptions[] = {"default", "sse-s3", "sse-kms", NULL};
@@ -14,6 +15,20 @@ static const char *const encryptions[] = {"default", "sse-s3", "sse-kms", NULL};
 static bool check_data_dir(struct bytes text, struct error *err) {
     if (text.size > 0 && memchr(text.data, ',', text.size) == NULL) return true;
     return error_set(err, ERR_INVALID, "it must name one directory, without a comma");
+}
+
+/* A bare name would match nobody, and lock its owner out without a word. */
+static bool check_super_users(struct bytes text, struct error *err) {
+    while (text.size > 0) {
+        const uint8_t *end = memchr(text.data, ';', text.size);
+        size_t size = end == NULL ? text.size : (size_t)(end - text.data);
+        struct bytes user = setting_trim(bytes_slice(text, 0, size));
+        if (user.size > 0 && (user.size <= 5 || memcmp(user.data, "User:", 5) != 0)) {
+            return error_set(err, ERR_INVALID, "%s must have the form User:NAME", QUOTED(user));
+        }
+        text = bytes_from(text, MIN(size + 1, text.size));
+    }
+    return true;
 }
 
 /* Name, type, field, default, least and most. A default is in plain form, without units. */
@@ -168,6 +183,36 @@ static const struct setting own_settings[] = {
     {"transaction.state.log.replication.factor", SETTING_INT, NO_FIELD, "1", 1, INT16_MAX,
      .help = NO_EFFECT},
     {"transaction.state.log.min.isr", SETTING_INT, NO_FIELD, "1", 1, INT32_MAX, .help = NO_EFFECT},
+
+    {"authorizer.enable", SETTING_BOOLEAN, FIELD(has_authorizer), "false",
+     .help = "Whether ACLs are checked. Without it, every client may do everything."},
+    {"super.users", SETTING_STRING, FIELD(super_users), .check = check_super_users,
+     .help = "Those whom no ACL binds, with semicolons between them: User:ann;User:bob."},
+    {"allow.everyone.if.no.acl.found", SETTING_BOOLEAN, FIELD(is_open_without_acls), "false",
+     .help = "Whether a resource that no ACL applies to is open to everyone."},
+    {"audit.log", SETTING_CHOICE, FIELD(audit_target), "file", .choices = audit_targets,
+     .help = "Where destructive and denied operations are recorded. file is audit/ in the data "
+             "directory."},
+    {"audit.log.bytes", SETTING_LONG, FIELD(audit_bytes), "16777216", 64 * KIB, INT64_MAX,
+     .help =
+         "The size at which an audit file is renamed and a new one begun. One old one is kept."},
+    {"quota.window.num", SETTING_INT, FIELD(quota_window_count), "11", 1, 3600,
+     .help = "A client that was idle may use all but one of this many windows' quota at once."},
+    {"quota.window.size.seconds", SETTING_INT, FIELD(quota_window_seconds), "1", 1, 3600,
+     .help = "The length of such a window."},
+    {"max.acls", SETTING_INT, FIELD(acl_count_max), "200000", 1, INT32_MAX,
+     .help = "The most ACLs."},
+    {"max.request.items", SETTING_INT, FIELD(request_item_count_max), "500000", 1, INT32_MAX,
+     .help = "The most entries in all the lists of one request. More close its connection."},
+    {"max.groups", SETTING_INT, FIELD(group_count_max), "1000000", 1, INT32_MAX,
+     .help = "The most groups."},
+    {"group.memory.bytes", SETTING_LONG, FIELD(group_memory_bytes), "1073741824", MIB, INT64_MAX,
+     .help = "The memory for groups, members and committed offsets, besides memory.bytes. When it "
+             "is full, new ones are refused."},
+    {"max.producers", SETTING_INT, FIELD(producer_count_max), "5000000", 1, INT32_MAX,
+     .help = "The most idempotent producers, counted once in each partition that remembers them."},
+    {"max.transactional.ids", SETTING_INT, FIELD(transactional_id_count_max), "1000000", 1,
+     INT32_MAX, .help = "The most transactional ids that have not expired."},
 
     {"bucket.endpoint", SETTING_STRING, FIELD(s3.endpoint),
      .help = "The URL of the S3 store. Without it: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or AWS's "
