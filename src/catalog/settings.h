@@ -73,6 +73,12 @@ struct broker_settings {
     int64_t bucket_cache_bytes;
     int64_t bucket_sweep_grace_ms;
 
+    /* History. */
+    int64_t snapshot_interval_ms;  /* Not above 0 for none. */
+    int64_t snapshot_retention_ms; /* Negative for ever. */
+    int64_t snapshot_undo_ms;      /* 0 for no undo snapshots. */
+    int32_t snapshot_partition_count_max;
+
     /* Topics. */
     bool can_auto_create_topics;
     bool can_delete_topics;

@@ -94,6 +94,15 @@ static const struct setting own_settings[] = {
              "when no one reads."},
     {"bucket.sweep.grace.ms", SETTING_LONG, FIELD(bucket_sweep_grace_ms), "600000", 0, INT32_MAX,
      .help = "How long after a start or a failed upload the bucket is swept for stray objects."},
+    {"snapshot.interval.ms", SETTING_LONG, FIELD(snapshot_interval_ms), "-1", -1, INT64_MAX,
+     .help = "How often a snapshot of all topics is taken. -1 or 0 is never."},
+    {"snapshot.retention.ms", SETTING_LONG, FIELD(snapshot_retention_ms), "604800000", -1,
+     INT64_MAX, .help = "How long each of those snapshots is kept. -1 is for ever."},
+    {"snapshot.undo.ms", SETTING_LONG, FIELD(snapshot_undo_ms), "86400000", 0, INT64_MAX,
+     .help = "How long the snapshot is kept that is taken before a topic is deleted, rewound, cut "
+             "or given settings that discard records. 0 takes none."},
+    {"max.snapshot.partitions", SETTING_INT, FIELD(snapshot_partition_count_max), "250000", 1,
+     INT32_MAX, .help = "The most partitions in all snapshots together."},
     {"log.retention.check.interval.ms", SETTING_LONG, FIELD(retention_check_interval_ms), "300000",
      1, INT32_MAX, .help = "How often partitions are checked for records that have expired."},
 
