@@ -120,6 +120,7 @@ void exchange_begin(struct exchange *exchange) {
         request_disconnect(request, "%s", err.text);
     } else {
         atomic_fetch_add_explicit(&exchange->api->request_count, 1, memory_order_relaxed);
+        request->route = exchange->api->route;
         if (!decode(exchange, &err)) {
             request_disconnect(request, "malformed request: %s", err.text);
             return;

@@ -34,8 +34,10 @@ struct request {
     struct chunk *frame;    /* What the body's strings and records point into. Not shared, so the
                              * handler may change those bytes. */
     const struct peer *peer;
-    int loop;            /* Post here to come back to the request. */
-    int64_t received_us; /* By clock_now_us. */
+    const struct route *route;
+    const struct rights *rights; /* NULL without an authorizer. See api/access.h. */
+    int loop;                    /* Post here to come back to the request. */
+    int64_t received_us;         /* By clock_now_us. */
 };
 
 /* Encodes `response`, the response struct of this request's API, at the request's version. Fields
