@@ -1,9 +1,23 @@
 #include "catalog/listeners.h"
 
+#include "catalog/security_settings.h"
+
 #include <ctype.h>
 #include <strings.h>
 
 enum { HOST_BYTES_MAX = 253, LISTENER_COUNT_MAX = 16 };
+
+struct protocol {
+    const char *name;
+    bool has_tls, has_sasl;
+};
+
+static const struct protocol protocols[] = {
+    {"PLAINTEXT", false, false},
+    {"SSL", true, false},
+    {"SASL_PLAINTEXT", false, true},
+    {"SASL_SSL", true, true},
+};
 
 static bool is_host(struct bytes host, const char *punctuation) {
     for (size_t i = 0; i < host.size; i++) {
@@ -43,10 +57,6 @@ static bool parse_listener(struct bytes text, struct arena *arena, const char **
     if (prefix.size == 0 || !is_host(prefix, "-_")) {
         return error_set(err, ERR_INVALID, "%s is not a listener's name", QUOTED(prefix));
     }
-    if (strcasestr(*name, "SSL") || strcasestr(*name, "TLS") || strcasestr(*name, "SASL")) {
-        return error_set(err, ERR_INVALID,
-                         "%s asks for TLS or SASL, which this release lacks: use PLAINTEXT", *name);
-    }
     return parse_endpoint(bytes_from(text, prefix.size + 3), arena, endpoint, err);
 }
 
@@ -69,7 +79,10 @@ static bool parse_bound(struct broker_settings *settings, struct error *err) {
     return settings->listeners.count > 0 || error_set(err, ERR_INVALID, "give at least one");
 }
 
-static bool advertise(struct broker_settings *settings, struct bytes text, struct error *err) {
+/* Listeners that share a name and a port are one to clients, such as one for IPv4 and one for IPv6.
+ * An address without a name is for the listener at the same `index` of its list. */
+static bool advertise(struct broker_settings *settings, struct bytes text, size_t index,
+                      bool *is_advertised, struct error *err) {
     const char *name = NULL;
     struct endpoint endpoint;
     if (!parse_listener(text, &settings->arena, &name, &endpoint, err)) return false;
@@ -78,25 +91,113 @@ static bool advertise(struct broker_settings *settings, struct bytes text, struc
                          "clients cannot connect to %s: give a name or address of this machine",
                          endpoint.host);
     }
-    if (name == NULL) name = settings->listeners.items[0].name;
-    bool is_used = false;
-    ARRAY_EACH(listener, &settings->listeners) {
-        if (strcasecmp(listener->name, name) != 0) continue;
-        listener->advertised = endpoint;
-        is_used = true;
+    if (name == NULL && index >= settings->listeners.count) {
+        return error_set(err, ERR_INVALID, "it has more addresses than there are listeners");
     }
-    return is_used || error_set(err, ERR_INVALID, "listeners has none named %s", name);
+    const struct listener_setting *target = name == NULL ? &settings->listeners.items[index] : NULL;
+    ARRAY_EACH(listener, &settings->listeners) {
+        if (strcasecmp(listener->name, name != NULL ? name : target->name) != 0) continue;
+        if (target == NULL) target = listener;
+        if (listener->bound.port == target->bound.port) {
+            listener->advertised = endpoint;
+        } else if (name != NULL) {
+            return error_set(err, ERR_INVALID, "two listeners are named %s: rename one", name);
+        }
+    }
+    if (target == NULL) return error_set(err, ERR_INVALID, "listeners has none named %s", name);
+    is_advertised += target - settings->listeners.items;
+    if (*is_advertised) return error_set(err, ERR_INVALID, "it has two for %s", target->name);
+    *is_advertised = true;
+    return true;
+}
+
+static bool parse_advertised(struct broker_settings *settings, struct error *err) {
+    bool is_advertised[LISTENER_COUNT_MAX] = {0};
+    struct setting_items items = setting_items_of(bytes_of(settings->advertised_listeners_text));
+    size_t index = 0;
+    for (struct bytes item; setting_items_next(&items, &item); index++) {
+        if (!advertise(settings, item, index, is_advertised, err)) return false;
+    }
+    return true;
+}
+
+static bool equals_ignoring_case(struct bytes text, const char *word) {
+    return text.size == strlen(word) && strncasecmp((const char *)text.data, word, text.size) == 0;
+}
+
+static const struct protocol *find_protocol(struct bytes name) {
+    for (size_t i = 0; i < COUNT_OF(protocols); i++) {
+        if (equals_ignoring_case(name, protocols[i].name)) return &protocols[i];
+    }
+    return NULL;
+}
+
+/* Leaves `out` alone if the map does not have the name. */
+static bool look_up_protocol(const char *map, const char *name, const struct protocol **out,
+                             struct error *err) {
+    bool is_found = false;
+    struct setting_items items = setting_items_of(bytes_of(map));
+    for (struct bytes item; setting_items_next(&items, &item);) {
+        const uint8_t *colon = memchr(item.data, ':', item.size);
+        size_t size = colon == NULL ? 0 : (size_t)(colon - item.data);
+        const struct protocol *protocol =
+            size == 0 ? NULL : find_protocol(setting_trim(bytes_from(item, size + 1)));
+        if (protocol == NULL) {
+            return error_set(err, ERR_INVALID,
+                             "%s is not a name, a colon, and PLAINTEXT, SSL, SASL_PLAINTEXT or "
+                             "SASL_SSL",
+                             QUOTED(item));
+        }
+        if (!equals_ignoring_case(setting_trim(bytes_slice(item, 0, size)), name)) continue;
+        if (is_found) return error_set(err, ERR_INVALID, "it has %s twice", name);
+        is_found = true;
+        *out = protocol;
+    }
+    return true;
+}
+
+/* A name without a protocol is plain text only if nothing hints that it was meant to be secure. */
+static bool choose_protocols(struct broker_settings *settings, struct error *err) {
+    bool has_hint = settings->protocol_map_text != NULL || settings->tls.certificate_file != NULL ||
+                    settings->bootstrap_user != NULL || settings->tokens.keys_url != NULL;
+    ARRAY_EACH(listener, &settings->listeners) {
+        const char *name = listener->name;
+        has_hint |= strcasestr(name, "SSL") || strcasestr(name, "TLS") || strcasestr(name, "SASL");
+    }
+    ARRAY_EACH(listener, &settings->listeners) {
+        const char *name = listener->name;
+        const struct protocol *protocol = find_protocol(bytes_of(name));
+        if (!look_up_protocol(settings->protocol_map_text, name, &protocol, err)) return false;
+        if (protocol == NULL && has_hint) {
+            return error_set(err, ERR_INVALID,
+                             "the listener %s has no protocol: add %s:SASL_SSL, or else SSL, "
+                             "SASL_PLAINTEXT or PLAINTEXT",
+                             name, name);
+        }
+        listener->has_tls = protocol != NULL && protocol->has_tls;
+        listener->has_sasl = protocol != NULL && protocol->has_sasl;
+    }
+    return true;
+}
+
+static bool parse_admin(struct broker_settings *settings, struct error *err) {
+    settings->has_admin = strcasecmp(settings->admin_text, "off") != 0;
+    if (!settings->has_admin) return true;
+    const char *scheme = NULL;
+    if (!parse_listener(bytes_of(settings->admin_text), &settings->arena, &scheme, &settings->admin,
+                        err)) {
+        return false;
+    }
+    settings->is_admin_tls = scheme != NULL && strcasecmp(scheme, "https") == 0;
+    return scheme == NULL || settings->is_admin_tls || strcasecmp(scheme, "http") == 0 ||
+           error_set(err, ERR_INVALID, "%s is neither http nor https", scheme);
 }
 
 bool listeners_derive(struct broker_settings *settings, struct error *err) {
+    security_settings_drop_empty(settings);
     if (!parse_bound(settings, err)) return error_wrap(err, "listeners");
-    struct setting_items items = setting_items_of(bytes_of(settings->advertised_listeners_text));
-    for (struct bytes item; setting_items_next(&items, &item);) {
-        if (!advertise(settings, item, err)) return error_wrap(err, "advertised.listeners");
-    }
-    settings->has_admin = strcasecmp(settings->admin_text, "off") != 0;
-    return !settings->has_admin ||
-           parse_endpoint(bytes_of(settings->admin_text), &settings->arena, &settings->admin,
-                          err) ||
-           error_wrap(err, "admin.listener");
+    if (!parse_advertised(settings, err)) return error_wrap(err, "advertised.listeners");
+    if (!choose_protocols(settings, err)) return error_wrap(err, "listener.security.protocol.map");
+    if (!parse_admin(settings, err)) return error_wrap(err, "admin.listener");
+    return security_settings_finish(settings, err);
 }

@@ -3,5 +3,6 @@
 
 #include "catalog/settings.h"
 
-/* Fills in `listeners`, `has_admin` and `admin` from their texts. */
+/* Fills in `listeners`, `has_admin` and `admin` from their texts, and what follows from their
+ * protocols. */
 MUST_USE bool listeners_derive(struct broker_settings *settings, struct error *err);
