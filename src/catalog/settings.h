@@ -10,9 +10,20 @@
 #include "base/logger.h"
 #include "bucket/s3/options.h"
 #include "catalog/topic_config.h"
+#include "os/tls.h"
 
 enum durability { DURABILITY_FSYNC, DURABILITY_OS };
 enum audit_target { AUDIT_TO_FILE, AUDIT_TO_STDERR, AUDIT_OFF };
+
+enum sasl_mechanism {
+    SASL_PLAIN,
+    SASL_SCRAM_SHA_256,
+    SASL_SCRAM_SHA_512,
+    SASL_OAUTHBEARER,
+    SASL_MECHANISM_COUNT,
+};
+
+extern const char *const sasl_mechanism_names[SASL_MECHANISM_COUNT + 1];
 
 struct endpoint {
     const char *host; /* A name or an address, without brackets. Empty for every interface. */
@@ -25,6 +36,15 @@ struct listener_setting {
     /* What clients are told. It is `bound` unless set, so the server must fill in an empty or
      * wildcard host, and a port of 0. */
     struct endpoint advertised;
+    bool has_tls, has_sasl;
+};
+
+/* What a bearer token must be. Any of the texts but the claim's name may be NULL. */
+struct token_settings {
+    const char *keys_url, *keys_ca_file;
+    int64_t keys_refresh_ms;
+    const char *issuer, *audiences, *subject_claim;
+    int32_t clock_skew_s;
 };
 
 struct broker_settings {
@@ -53,6 +73,24 @@ struct broker_settings {
     int32_t socket_stall_timeout_ms;
     int64_t connections_max_idle_ms; /* Negative for no limit. */
     int32_t max_connections;
+    int32_t address_connection_count_max;
+    const char *address_connection_overrides; /* Or NULL. */
+
+    /* TLS and logins. _finish derives `is_admin_tls`, `has_sasl` and `needs_login`. */
+    const char *protocol_map_text;
+    bool is_admin_tls;
+    bool has_sasl;          /* On any listener. */
+    bool needs_login;       /* Any listener has SASL, or requires a client's certificate. */
+    struct tls_options tls; /* Its certificate is NULL if there is none. */
+    enum tls_client_auth tls_client_auth;
+    const char *tls_subject_rules;
+    unsigned sasl_mechanisms; /* A bit for each. */
+    struct token_settings tokens;
+    const char *bootstrap_user; /* NAME:PASSWORD, or NULL. */
+    int32_t login_frame_bytes_max;
+    int32_t login_timeout_ms;
+    int32_t login_failure_delay_ms;
+    int64_t session_ms_max; /* 0 for no limit. */
 
     /* Storage. */
     enum durability durability;

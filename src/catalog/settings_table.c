@@ -6,6 +6,9 @@
 
 static const char *const log_levels[] = {"debug", "info", "warn", "error", "off", NULL};
 static const char *const log_formats[] = {"text", "json", NULL};
+static const char *const client_auths[] = {"none", "requested", "required", NULL};
+const char *const sasl_mechanism_names[] = {"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512",
+                                            "OAUTHBEARER", NULL};
 static const char *const durabilities[] = {"fsync", "os", NULL};
 static const char *const audit_targets[] = {"file", "stderr", "off", NULL};
 static const char *const addressings[] = {"auto", "path", "virtual", NULL};
@@ -53,12 +56,16 @@ static const struct setting own_settings[] = {
 
     {"listeners", SETTING_STRING, FIELD(listeners_text), "PLAINTEXT://127.0.0.1:9092",
      .help = "Where clients connect: a list of HOST:PORT or NAME://HOST:PORT. An empty host is "
-             "every interface. Put an IPv6 address in brackets."},
+             "every interface. Put an IPv6 address in brackets. The names SSL, SASL_PLAINTEXT "
+             "and SASL_SSL turn on TLS and logins."},
+    {"listener.security.protocol.map", SETTING_LIST, FIELD(protocol_map_text),
+     .help = "The protocols of listeners with other names: a list of NAME:PROTOCOL. A protocol is "
+             "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."},
     {"advertised.listeners", SETTING_STRING, FIELD(advertised_listeners_text),
      .help = "The addresses that clients are told to use, where they differ from the listeners of "
              "the same names."},
     {"admin.listener", SETTING_STRING, FIELD(admin_text), "127.0.0.1:9644",
-     .help = "The HOST:PORT of the admin pages, or off."},
+     .help = "The HOST:PORT of the admin pages, https://HOST:PORT for TLS, or off."},
     {"num.network.threads", SETTING_INT, FIELD(network_thread_count), "0", 0, 256,
      .help = "The threads that serve connections. 0 is one for each core."},
     {"num.io.threads", SETTING_INT, FIELD(io_thread_count), "16", 1, 1024,
@@ -66,11 +73,63 @@ static const struct setting own_settings[] = {
     {"socket.request.max.bytes", SETTING_INT, FIELD(socket_request_max_bytes), "104857600", 1,
      INT32_MAX, .help = "The largest request. A larger one closes its connection."},
     {"socket.stall.timeout.ms", SETTING_INT, FIELD(socket_stall_timeout_ms), "10000", 1, INT32_MAX,
-     .help = "How long a client may stall within a request or reply while others wait for memory."},
+     .help = "How long a client may stall within a request or reply while others wait for memory. "
+             "Otherwise it may stall three times as long."},
     {"connections.max.idle.ms", SETTING_LONG, FIELD(connections_max_idle_ms), "600000", -1,
      INT64_MAX, .help = "How long an idle connection stays open. -1 is for ever."},
-    {"max.connections", SETTING_INT, FIELD(max_connections), "2147483647", 1, INT32_MAX,
-     .help = "The most client connections."},
+    {"max.connections", SETTING_INT, FIELD(max_connections), "100000", 1, INT32_MAX,
+     .help = "The most client connections. Further ones are closed at once."},
+    {"max.connections.per.ip", SETTING_INT, FIELD(address_connection_count_max), "20000", 0,
+     INT32_MAX, .help = "The most connections from one address."},
+    {"max.connections.per.ip.overrides", SETTING_LIST, FIELD(address_connection_overrides),
+     .help = "Other limits for some addresses: a list of ADDRESS:COUNT."},
+
+    {"ssl.certificate.location", SETTING_STRING, FIELD(tls.certificate_file),
+     .help = "The PEM file with the broker's certificate, then any intermediate ones. SIGHUP reads "
+             "it, the key and the authorities again."},
+    {"ssl.key.location", SETTING_STRING, FIELD(tls.key_file),
+     .help = "The PEM file with the certificate's private key."},
+    {"ssl.key.password", SETTING_STRING, FIELD(tls.key_password), .is_secret = true,
+     .help = "The key's password, if it is encrypted."},
+    {"ssl.ca.location", SETTING_STRING, FIELD(tls.ca_file),
+     .help = "The PEM file with the authorities that may sign clients' certificates."},
+    {"ssl.client.auth", SETTING_CHOICE, FIELD(tls_client_auth), "none", .choices = client_auths,
+     .help = "Whether clients of SSL listeners show a certificate. SASL_SSL listeners ask for "
+             "none."},
+    {"ssl.principal.mapping.rules", SETTING_STRING, FIELD(tls_subject_rules), "DEFAULT",
+     .help = "How a certificate's subject becomes a user's name: a list of "
+             "RULE:PATTERN/REPLACEMENT/ and DEFAULT, which keeps the subject."},
+    {"sasl.enabled.mechanisms", SETTING_CHOICES, FIELD(sasl_mechanisms),
+     "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512", .choices = sasl_mechanism_names,
+     .help = "How clients may log in. Unless it is set, a JWKS URL adds OAUTHBEARER."},
+    {"bootstrap.user", SETTING_STRING, FIELD(bootstrap_user), .is_secret = true,
+     .help = "NAME:PASSWORD of a super user to create if it is missing. Give it in a file or a "
+             "variable, since other users can see flags."},
+    {"sasl.oauthbearer.jwks.endpoint.url", SETTING_STRING, FIELD(tokens.keys_url),
+     .help = "The keys that sign bearer tokens: file:///PATH or an https URL."},
+    {"sasl.oauthbearer.jwks.endpoint.ca.location", SETTING_STRING, FIELD(tokens.keys_ca_file),
+     .help = "The PEM certificates to trust for that URL, if not the system's."},
+    {"sasl.oauthbearer.jwks.endpoint.refresh.ms", SETTING_LONG, FIELD(tokens.keys_refresh_ms),
+     "3600000", 1000, INT32_MAX,
+     .help = "How often the keys are read. SIGHUP or a token with an unknown key reads them too."},
+    {"sasl.oauthbearer.expected.issuer", SETTING_STRING, FIELD(tokens.issuer),
+     .help = "What a token's iss must be."},
+    {"sasl.oauthbearer.expected.audience", SETTING_LIST, FIELD(tokens.audiences),
+     .help = "A token's aud must hold one of these. Without it, a token must have no aud."},
+    {"sasl.oauthbearer.sub.claim.name", SETTING_STRING, FIELD(tokens.subject_claim), "sub",
+     .help = "The claim that holds the user's name."},
+    {"sasl.oauthbearer.clock.skew.seconds", SETTING_INT, FIELD(tokens.clock_skew_s), "30", 0, 86400,
+     .help = "How far the issuer's clock may differ from the broker's."},
+    {"sasl.server.max.receive.size", SETTING_INT, FIELD(login_frame_bytes_max), "524288", 1024,
+     8 * MIB, .has_units = true, .help = "The largest request before a client has logged in."},
+    {"connection.login.timeout.ms", SETTING_INT, FIELD(login_timeout_ms), "30000", 1, INT32_MAX,
+     .help = "How long a new connection has for its TLS handshake and its login."},
+    {"connection.failed.authentication.delay.ms", SETTING_INT, FIELD(login_failure_delay_ms), "100",
+     0, 10000,
+     .help = "How long each failed login takes, one after another for a name and address."},
+    {"connections.max.reauth.ms", SETTING_LONG, FIELD(session_ms_max), "0", 0, INT64_MAX / 2000,
+     .help = "How long a SASL login lasts before the client must renew it. 0 is for ever, or "
+             "until its token expires."},
 
     {"durability", SETTING_CHOICE, FIELD(durability), "fsync", .choices = durabilities,
      .help = "With fsync, a write is on disk before it is acknowledged. With os, it has only "

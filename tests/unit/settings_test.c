@@ -99,7 +99,7 @@ static void bad_values_say_what_is_allowed(void **state) {
         {"listeners=9092", "not HOST:PORT"},
         {"listeners=::1:9092", "[::1]:9092"},
         {"listeners=a:65536", "up to 65535"},
-        {"listeners=SASL_SSL://a:1", "use PLAINTEXT"},
+        {"listeners=SASL_SSL://a:1", "ssl.certificate.location"},
         {"advertised.listeners=0.0.0.0:1", "cannot connect"},
         {"advertised.listeners=OTHER://a:1", "none named OTHER"},
         {"admin.listener=no", "admin.listener"},
