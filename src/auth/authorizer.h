@@ -40,7 +40,7 @@ struct rights {
     /* Private. */
     struct authorizer *authorizer;
     struct acl_table *table; /* NULL if all is permitted. */
-    uint8_t address[16];
+    uint64_t version;
 };
 
 struct rights rights_of(struct authorizer *authorizer, const struct requester *requester);

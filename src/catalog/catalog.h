@@ -106,6 +106,13 @@ MUST_USE static inline bool catalog_commit(struct catalog *catalog,
     return catalog->functions->commit(catalog, writes, count, err);
 }
 
+/* What a client is told of a failed commit. It names no path. */
+static inline const char *catalog_failure_message(const struct error *err) {
+    return err->code == ERR_NO_SPACE
+               ? "the broker's disk is full, so nothing was changed"
+               : "the broker cannot write its catalog, so nothing was changed";
+}
+
 static inline void catalog_close(struct catalog *catalog) {
     if (catalog != NULL) catalog->functions->close(catalog);
 }
