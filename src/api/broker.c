@@ -3,6 +3,9 @@
 #include "api/dispatcher.h"
 #include "api/fetch_session.h"
 #include "api/records.h"
+#include "auth/audit.h"
+#include "auth/authorizer.h"
+#include "auth/quotas.h"
 #include "bucket/open.h"
 #include "clean/cleaner.h"
 #include "clean/retention.h"
@@ -76,6 +79,55 @@ static void close_topics(struct broker *broker) {
 
 static void write_topics_metrics(struct broker *broker, struct writer *page) {
     topics_write_metrics(broker->services.topics, page);
+}
+
+static bool open_audit(struct broker *broker, struct error *err) {
+    broker->services.audit = audit_new(&broker->services.host, broker->services.settings);
+    return true;
+}
+
+static void stop_audit(struct broker *broker, struct task *stopped) {
+    audit_stop(broker->services.audit, stopped);
+}
+
+static void close_audit(struct broker *broker) {
+    audit_free(broker->services.audit);
+}
+
+static void write_audit_metrics(struct broker *broker, struct writer *page) {
+    audit_write_metrics(broker->services.audit, page);
+}
+
+static bool open_authorizer(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    struct authorizer_options options = {services->settings, topics_catalog(services->topics),
+                                         services->audit};
+    return !services->settings->has_authorizer ||
+           authorizer_open(&options, &services->authorizer, err);
+}
+
+static void close_authorizer(struct broker *broker) {
+    authorizer_close(broker->services.authorizer);
+}
+
+static void write_authorizer_metrics(struct broker *broker, struct writer *page) {
+    struct authorizer *authorizer = broker->services.authorizer;
+    if (authorizer != NULL) authorizer_write_metrics(authorizer, page);
+}
+
+static bool open_quotas(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    struct quotas_options options = {&services->host, services->settings,
+                                     topics_catalog(services->topics), services->audit};
+    return quotas_open(&options, &services->quotas, err);
+}
+
+static void close_quotas(struct broker *broker) {
+    quotas_close(broker->services.quotas);
+}
+
+static void write_quotas_metrics(struct broker *broker, struct writer *page) {
+    quotas_write_metrics(broker->services.quotas, page);
 }
 
 static bool open_tier(struct broker *broker, struct error *err) {
@@ -236,6 +288,9 @@ struct stage {
 /* They open in this order. At the end all stop in reverse, and then all close in reverse. */
 static const struct stage stages[] = {
     {open_topics, stop_topics, close_topics, write_topics_metrics},
+    {open_audit, stop_audit, close_audit, write_audit_metrics},
+    {open_authorizer, NULL, close_authorizer, write_authorizer_metrics},
+    {open_quotas, NULL, close_quotas, write_quotas_metrics},
     {open_tier, stop_tier, close_tier, write_tier_metrics},
     {start_store}, /* Now that it knows which logs are bound. */
     {start_tier},
