@@ -17,6 +17,8 @@ struct services {
     struct audit *audit;
     struct authorizer *authorizer; /* NULL without authorizer.enable. */
     struct quotas *quotas;
+    struct tier *tier; /* NULL without a bucket. */
+    struct lookups *lookups;
     struct record_traffic *traffic;
     struct fetch_sessions *fetch_sessions;
     struct groups *groups;

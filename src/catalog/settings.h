@@ -13,6 +13,7 @@
 #include "os/tls.h"
 
 enum durability { DURABILITY_FSYNC, DURABILITY_OS };
+enum restore_mode { RESTORE_NONE, RESTORE_TAKE_OVER, RESTORE_READ_ONLY };
 enum audit_target { AUDIT_TO_FILE, AUDIT_TO_STDERR, AUDIT_OFF };
 
 enum sasl_mechanism {
@@ -110,6 +111,8 @@ struct broker_settings {
     int64_t bucket_upload_interval_ms;
     int64_t bucket_cache_bytes;
     int64_t bucket_sweep_grace_ms;
+    int64_t bucket_restore_point_interval_ms; /* Negative for no restore points. */
+    enum restore_mode restore_mode;           /* Only flags give it. */
 
     /* History. */
     int64_t snapshot_interval_ms;  /* Not above 0 for none. */

@@ -151,6 +151,10 @@ static const struct setting own_settings[] = {
     {"bucket.cache.bytes", SETTING_LONG, FIELD(bucket_cache_bytes), "134217728", MIB, INT64_MAX / 2,
      .help = "The memory for what is read from the bucket, besides memory.bytes. It is given back "
              "when no one reads."},
+    {"bucket.restore.point.interval.ms", SETTING_LONG, FIELD(bucket_restore_point_interval_ms),
+     "900000", -1, INT64_MAX,
+     .help = "How often the bucket gets a restore point, besides at each start and clean stop. "
+             "Each uploads the unfinished segments. -1 for none, which also deletes the latest."},
     {"bucket.sweep.grace.ms", SETTING_LONG, FIELD(bucket_sweep_grace_ms), "600000", 0, INT32_MAX,
      .help = "How long after a start or a failed upload the bucket is swept for stray objects."},
     {"snapshot.interval.ms", SETTING_LONG, FIELD(snapshot_interval_ms), "-1", -1, INT64_MAX,
