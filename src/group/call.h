@@ -31,6 +31,24 @@ struct group_producer {
     int16_t epoch;
 };
 
+/* Which topics a caller may know of and use. Its functions neither block nor take a lock above
+ * RANK_LEAF. */
+struct topic_screen {
+    /* The first is for a topic that the request names, and audits a denial. */
+    bool (*permits)(const struct topic_screen *screen, struct bytes name);
+    bool (*shows)(const struct topic_screen *screen, struct bytes name);
+    uint64_t stamp; /* Not 0. Equal for two screens only if they give the same answers. */
+};
+
+/* A NULL screen lets all through. */
+static inline bool screen_permits(const struct topic_screen *screen, struct bytes name) {
+    return screen == NULL || screen->permits(screen, name);
+}
+
+static inline bool screen_shows(const struct topic_screen *screen, struct bytes name) {
+    return screen == NULL || screen->shows(screen, name);
+}
+
 /* The call, its messages and its arena are lent to the coordinator until `done` runs. */
 struct group_call {
     enum group_call_kind kind;
@@ -38,8 +56,9 @@ struct group_call {
     struct bytes group_id;
     struct bytes client_id;
     struct bytes client_host;
-    bool requires_stable;           /* OFFSET_FETCH. */
-    struct group_producer producer; /* TXN_OFFSET_COMMIT. */
+    const struct topic_screen *screen; /* For offsets and regexes. May be NULL. */
+    bool requires_stable;              /* OFFSET_FETCH. */
+    struct group_producer producer;    /* TXN_OFFSET_COMMIT. */
     const void *request;
     void *response;      /* Set to its defaults by the caller. */
     struct arena *arena; /* Gets all that the response points to, apart from the request's bytes. */

@@ -2,6 +2,7 @@
 #include "group/bridge.h"
 #include "group/classic.h"
 #include "group/consumer.h"
+#include "group/memory.h"
 #include "group/records.h"
 
 enum {
@@ -173,7 +174,7 @@ static enum kafka_error check_limits(struct step *step, const struct group *grou
     size_t size = request->group_instance_id.size + call->client_id.size +
                   MAX(request->member_id.size, id_prefix(call).size + ID_SUFFIX_BYTES);
     ARRAY_EACH(each, &request->protocols) size += each->name.size + each->metadata.size;
-    return group_check_room(group, member, size);
+    return group_check_room(step->shard, group, member, size);
 }
 
 static enum kafka_error check_join(struct step *step, const struct group *group,
@@ -253,9 +254,14 @@ static enum kafka_error take_assignments(struct step *step, struct group *group,
                                          const struct sync_group_request *request) {
     size_t total = 0;
     ARRAY_EACH(each, &request->assignments) total += each->assignment.size;
-    if (total > GROUP_BYTES_MAX) {
-        logger_warn("group %s refuses assignments of %zu bytes; the limit is %d", QUOTED(group->id),
-                    total, GROUP_BYTES_MAX);
+    size_t most = GROUP_BYTES_MAX;
+    if (!shard_has_room(step->shard, ROOM_TO_GROW)) {
+        most = 0;
+        TABLE_EACH(member, group->members) most += member->assignment.size;
+    }
+    if (total > most) {
+        logger_warn("group %s refuses assignments of %zu bytes; it has room for %zu",
+                    QUOTED(group->id), total, most);
         classic_prepare(step, group, "the assignments are too large");
         return KAFKA_UNKNOWN_SERVER_ERROR;
     }

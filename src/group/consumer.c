@@ -213,6 +213,7 @@ void consumer_derive(struct step *step, struct group *group) {
     TABLE_EACH(member, group->members) {
         ARRAY_EACH(ref, &member->assigned) *ARRAY_PUSH(owned) = *ref;
         ARRAY_EACH(ref, &member->revoking) *ARRAY_PUSH(owned) = *ref;
+        subscription_assume_screened(step, member);
         if (member->progress == PROGRESS_REVOKING) consumer_set_deadline(step, group, member);
     }
     partition_set_sort(owned);

@@ -131,11 +131,14 @@ static enum kafka_error check_subscription(struct step *step, const struct group
                     call->client_id.size > member->client_id.size;
     if (!can_grow) return KAFKA_NONE;
     struct bytes regex = request->subscribed_topic_regex;
-    enum kafka_error error = group_check_room(group, member, bytes_after(member, call));
+    enum kafka_error error =
+        group_check_room(step->shard, group, member, bytes_after(member, call));
     if (error != KAFKA_NONE) {
-        return call_refuse(call, error,
-                           "Subscriptions may take %d bytes for a member and %d for a group.",
-                           GROUP_MEMBER_BYTES_MAX, GROUP_BYTES_MAX);
+        return call_refuse(
+            call, error,
+            "Subscriptions may take %d bytes for a member and %d for a group, within "
+            "group.memory.bytes.",
+            GROUP_MEMBER_BYTES_MAX, GROUP_BYTES_MAX);
     }
     if (regex.size == 0 || (member != NULL && bytes_equal(member->regex, regex))) return KAFKA_NONE;
     if (!subscription_has_room(group, member, regex)) {
@@ -168,7 +171,9 @@ static bool update_member(struct step *step, struct group *group, struct member 
     }
     struct bytes regex = request->subscribed_topic_regex;
     if (is_join || !bytes_is_null(regex)) {
-        moves_target |= field_set(&member->regex, regex.size > 0 ? regex : bytes_of(NULL));
+        bool is_new = field_set(&member->regex, regex.size > 0 ? regex : bytes_of(NULL));
+        if (is_new) member->screened.is_known = false;
+        moves_target |= is_new;
     }
 
     bool is_changed = is_join || moves_target || has_new_assignor || member_is_classic(member);
@@ -215,9 +220,9 @@ static void admit(struct step *step, struct group *group, struct member *member,
         consumer_replace(step, group, member, id);
     }
     /* A new member that subscribes to nothing leaves the target as it is. */
-    if (update_member(step, group, member, call)) {
-        consumer_note_subscription(step, group, member);
-    }
+    bool moves_target = update_member(step, group, member, call);
+    moves_target |= subscription_screen(step, group, member);
+    if (moves_target) consumer_note_subscription(step, group, member);
     consumer_update_target(step, group);
     bool is_changed = consumer_reconcile(step, group, member, owned);
     member_touch(step, group, member);

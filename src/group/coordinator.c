@@ -4,8 +4,6 @@
 #include "base/metrics.h"
 #include "group/shard_driver.h"
 
-enum { GROUP_COUNT_MAX = 1000000 };
-
 struct groups {
     struct driver_context context;
     struct topics *topics;
@@ -71,7 +69,6 @@ static bool attach_topic(struct groups *groups) {
     context->topic = topics_find(groups->topics, bytes_of(TOPIC_CONSUMER_OFFSETS));
     if (context->topic == NULL) return false;
     int32_t count = context->topic->partition_count;
-    context->config.group_count_max = GROUP_COUNT_MAX / (size_t)count;
     groups->drivers = mem_alloc_array((size_t)count, sizeof *groups->drivers);
     for (int32_t i = 0; i < count; i++) groups->drivers[i] = shard_driver_new(context, i);
     return true;
@@ -104,6 +101,8 @@ static struct group_config config_of(const struct broker_settings *settings) {
         .consumer_heartbeat_interval_ms = settings->consumer_heartbeat_interval_ms,
         .consumer_assignment_interval_ms = settings->consumer_assignment_interval_ms,
         .consumer_member_count_max = MIN(settings->consumer_group_max_size, GROUP_MEMBER_COUNT_MAX),
+        .group_count_max = (size_t)settings->group_count_max,
+        .has_screens = settings->has_authorizer,
     };
 }
 
@@ -117,6 +116,8 @@ struct groups *groups_open(const struct groups_options *options) {
     context->host = *options->host;
     context->store = options->store;
     context->config = config_of(options->settings);
+    context->config.memory = &context->memory;
+    context->memory.limit_bytes = options->settings->group_memory_bytes;
     context->directory = &groups->directory;
     job_init(&context->job, &(struct job_options){.executor = context->host.executor,
                                                   .clock = context->host.clock,
@@ -257,6 +258,8 @@ void groups_write_metrics(struct groups *groups, struct writer *page) {
                   (double)total.offset_count);
     metrics_gauge(page, "varve_group_pending_offsets", "Offsets held by open transactions.",
                   (double)total.pending_offset_count);
+    metrics_gauge(page, "varve_group_memory_bytes", "What counts towards group.memory.bytes.",
+                  (double)groups->context.memory.used_bytes);
     metrics_gauge(page, "varve_group_unavailable_partitions",
                   "Partitions of the offsets topic that cannot be read.", unavailable_count);
     metrics_counter(page, "varve_group_rebalances_total",

@@ -1,5 +1,7 @@
 #include "group/group.h"
 
+#include "group/memory.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,13 +45,17 @@ struct group *group_add(struct shard *shard, struct bytes id) {
     group->id = copy_key(id);
     HASH_ADD_KEYPTR(hh, shard->groups, group->id.data, group->id.size, group);
     shard->stats.group_count++;
+    if (shard->config->memory != NULL) shard->config->memory->group_count++;
     return group;
 }
 
 struct group *group_create(struct step *step, struct group_call *call) {
     struct shard *shard = step->shard;
-    if (shard->stats.group_count >= shard->config->group_count_max) {
-        call_refuse(call, KAFKA_GROUP_MAX_SIZE_REACHED, "The broker holds too many groups.");
+    const struct group_memory *memory = shard->config->memory;
+    size_t count = memory != NULL ? memory->group_count : shard->stats.group_count;
+    if (count >= shard->config->group_count_max || !shard_has_room(shard, ROOM_TO_ADD)) {
+        call_refuse(call, KAFKA_GROUP_MAX_SIZE_REACHED,
+                    "The broker holds too many groups: see max.groups and group.memory.bytes.");
         return NULL;
     }
     shard->sweep_ms = MIN(shard->sweep_ms, step->now_ms + shard->config->sweep_interval_ms);
@@ -92,7 +98,9 @@ void group_remove(struct shard *shard, struct group *group) {
     group_reset(shard, group, GROUP_CLASSIC);
     if (group->timer_link.is_listed) list_remove(&shard->timers, &group->timer_link);
     HASH_DEL(shard->groups, group);
+    group_uncount(shard, group);
     shard->stats.group_count--;
+    if (shard->config->memory != NULL) shard->config->memory->group_count--;
     shard->stats.offset_count -= group->offsets.offset_count;
     if (shard->groups == NULL) shard->sweep_ms = GROUP_NEVER;
     offset_table_deinit(&group->offsets);
@@ -116,7 +124,7 @@ void group_wake_by(struct shard *shard, struct group *group, int64_t due_ms) {
     list_insert(&shard->timers, &group->timer_link, next);
 }
 
-static size_t bytes_of_member(const struct member *member) {
+size_t member_bytes(const struct member *member) {
     size_t size = member->id.size + member->instance_id.size + member->client_id.size +
                   member->rack_id.size + member->regex.size;
     ARRAY_EACH(each, &member->protocols) size += each->name.size + each->metadata.size;
@@ -124,15 +132,18 @@ static size_t bytes_of_member(const struct member *member) {
     return size;
 }
 
-enum kafka_error group_check_room(const struct group *group, const struct member *member,
-                                  size_t member_bytes) {
-    if (member_bytes > GROUP_MEMBER_BYTES_MAX) return KAFKA_INVALID_REQUEST;
+enum kafka_error group_check_room(const struct shard *shard, const struct group *group,
+                                  const struct member *member, size_t new_bytes) {
+    if (new_bytes > GROUP_MEMBER_BYTES_MAX) return KAFKA_INVALID_REQUEST;
     if (group == NULL) return KAFKA_NONE;
-    if (member != NULL && member_bytes <= bytes_of_member(member)) return KAFKA_NONE;
-    size_t total = member_bytes;
+    if (member != NULL && new_bytes <= member_bytes(member)) return KAFKA_NONE;
+    if (!shard_has_room(shard, member == NULL ? ROOM_TO_ADD : ROOM_TO_GROW)) {
+        return KAFKA_GROUP_MAX_SIZE_REACHED;
+    }
+    size_t total = new_bytes;
     TABLE_EACH(each, group->members) {
         /* In a consumer group, the key of each member's record repeats the group's id. */
-        if (each != member) total += group->id.size + bytes_of_member(each);
+        if (each != member) total += group->id.size + member_bytes(each);
     }
     TABLE_EACH(invitation, group->classic.invitations) total += invitation->id.size;
     return total > GROUP_BYTES_MAX ? KAFKA_GROUP_MAX_SIZE_REACHED : KAFKA_NONE;
@@ -165,6 +176,8 @@ void member_clear_consumer(struct member *member) {
     bytes_free(&member->regex);
     names_free(&member->topic_names);
     ARRAY_DEINIT(&member->topics);
+    ARRAY_DEINIT(&member->screened.topics);
+    member->screened.is_known = false;
     ARRAY_DEINIT(&member->target);
     ARRAY_DEINIT(&member->assigned);
     ARRAY_DEINIT(&member->revoking);

@@ -38,6 +38,13 @@ struct topic_set {
     ARRAY_FIELDS(struct topic_facts);
 };
 
+/* What a regex matches of the topics that one screen shows. */
+struct screened_matches {
+    struct topic_set topics;
+    bool is_known; /* False for a member that was replayed, until its next heartbeat. */
+    uint64_t stamp, topics_version;
+};
+
 /* A member owns all that it points to, apart from `held`. */
 struct member {
     struct bytes id;
@@ -62,6 +69,7 @@ struct member {
     struct bytes rack_id, regex;
     struct names topic_names; /* Sorted. */
     struct topic_set topics;  /* What the names and the regex come to. */
+    struct screened_matches screened;
     struct partition_set target, assigned, revoking;
 };
 
@@ -89,6 +97,7 @@ struct classic_group {
 struct regex_matches {
     struct bytes regex;
     struct topic_set topics;
+    uint64_t stamp, topics_version; /* Of the screen and the topics that it was matched with. */
 };
 
 /* G1: No partition is in the `assigned` or `revoking` of two members. `owned` is their union. */
@@ -109,6 +118,7 @@ struct group {
     struct member *members, *instances;
     struct offset_table offsets;
     struct list pendings;
+    size_t counted_member_bytes, counted_offset_bytes; /* See memory.h. */
     int64_t due_ms; /* While `timer_link` is listed. No timeout in the group ends before it. */
     struct link timer_link;
     UT_hash_handle hh;
@@ -192,8 +202,11 @@ static inline bool group_is_empty(const struct group *group) {
 }
 
 /* Whether the limits on bytes let `member`, or a new one if NULL, become this large. */
-enum kafka_error group_check_room(const struct group *group, const struct member *member,
-                                  size_t member_bytes);
+enum kafka_error group_check_room(const struct shard *shard, const struct group *group,
+                                  const struct member *member, size_t new_bytes);
+
+/* What counts towards GROUP_MEMBER_BYTES_MAX. */
+size_t member_bytes(const struct member *member);
 
 struct member *member_find(const struct group *group, struct bytes id);
 struct member *member_find_instance(const struct group *group, struct bytes instance_id);

@@ -1,3 +1,4 @@
+#include "group/memory.h"
 #include "group/offsets.h"
 #include "group/records.h"
 
@@ -5,6 +6,7 @@ enum {
     MEMBER_EPOCH_VERSION = 9,     /* Of OffsetCommit. */
     TXN_MEMBER_EPOCH_VERSION = 6, /* Of TxnOffsetCommit. */
     OFFSET_RECORD_BYTES = 80,     /* Apart from its strings, at most. */
+    REPEATED_METADATA_BYTES_MAX = MIB,
 };
 
 /* A request names a topic by its id from some version on, and by its name before that. */
@@ -12,10 +14,14 @@ static enum kafka_error find_topic(struct step *step, bool has_id, struct bytes 
                                    struct uuid id, struct topic_facts *out) {
     struct topic_directory *directory = step->shard->directory;
     *out = (struct topic_facts){0};
-    if (has_id) {
-        return directory->find_id(directory, id, &step->scratch, out) ? KAFKA_NONE
-                                                                      : KAFKA_UNKNOWN_TOPIC_ID;
+    if (has_id && !directory->find_id(directory, id, &step->scratch, out)) {
+        return KAFKA_UNKNOWN_TOPIC_ID;
     }
+    if (!screen_permits(step->event->call->screen, has_id ? out->name : name)) {
+        *out = (struct topic_facts){0};
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
+    }
+    if (has_id) return KAFKA_NONE;
     return directory->find(directory, name, out) ? KAFKA_NONE : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 }
 
@@ -142,12 +148,25 @@ static enum kafka_error check_committer(struct step *step, struct group *group,
                                         : check_consumer_committer(group, commit);
 }
 
+static bool takes_more_memory(const struct group *group, const struct commit *commit,
+                              const struct topic_facts *topic,
+                              const struct offset_commit_request_partition *partition) {
+    const struct offset *old =
+        offset_table_find(&group->offsets, topic->name, partition->partition_index);
+    return commit->is_transactional || old == NULL ||
+           partition->committed_metadata.size > old->metadata.size;
+}
+
 static enum kafka_error commit_one(struct step *step, struct group *group,
                                    const struct commit *commit, const struct topic_facts *topic,
                                    const struct offset_commit_request_partition *partition) {
     struct shard *shard = step->shard;
     if (partition->committed_metadata.size > (size_t)shard->config->offset_metadata_bytes_max) {
         return KAFKA_OFFSET_METADATA_TOO_LARGE;
+    }
+    if (!shard_has_room(shard, ROOM_TO_GROW) &&
+        takes_more_memory(group, commit, topic, partition)) {
+        return KAFKA_GROUP_MAX_SIZE_REACHED;
     }
     struct offset offset = {
         .partition = partition->partition_index,
@@ -232,6 +251,7 @@ static void fetch_all(struct step *step, const struct group *group, struct group
         offset_fetch_response_group_topic_array(call->arena, group->offsets.count);
     ARRAY_EACH(offsets, &group->offsets) {
         struct topic_facts topic;
+        if (!screen_shows(call->screen, offsets->name)) continue;
         if (!directory->find(directory, offsets->name, &topic)) continue;
         struct offset_fetch_response_group_topic answer = {
             .name = arena_copy(call->arena, topic.name),
@@ -268,6 +288,7 @@ enum kafka_error offsets_fetch(struct step *step, struct group *group, struct gr
     }
     response->topics.items =
         offset_fetch_response_group_topic_array(call->arena, request->topics.count);
+    size_t metadata_bytes = 0;
     ARRAY_EACH(asked, &request->topics) {
         struct topic_facts topic;
         error = find_topic(step, call->version >= 10, asked->name, asked->topic_id, &topic);
@@ -278,13 +299,17 @@ enum kafka_error offsets_fetch(struct step *step, struct group *group, struct gr
                 call->arena, asked->partition_indexes.count)}};
         ARRAY_EACH(index, &asked->partition_indexes) {
             /* Repeats of one partition could make a small request a huge reply. */
-            if (call->arena->held_bytes > GROUP_REPLY_BYTES_MAX) {
+            if (group != NULL &&
+                metadata_bytes > group->offsets.size_bytes + REPEATED_METADATA_BYTES_MAX) {
                 response->topics.count = 0;
                 return KAFKA_INVALID_REQUEST;
             }
             struct offset_fetch_response_group_partition partition =
                 fetch_one(group, call, &topic, *index);
-            if (error == KAFKA_UNKNOWN_TOPIC_ID) partition.error_code = KAFKA_UNKNOWN_TOPIC_ID;
+            if (error == KAFKA_UNKNOWN_TOPIC_ID || error == KAFKA_TOPIC_AUTHORIZATION_FAILED) {
+                partition.error_code = (int16_t)error;
+            }
+            metadata_bytes += partition.metadata.size;
             answer.partitions.items[answer.partitions.count++] = partition;
         }
         response->topics.items[response->topics.count++] = answer;
@@ -318,14 +343,14 @@ enum kafka_error offsets_delete_listed(struct step *step, struct group *group,
     response->topics.items = offset_delete_response_topic_array(call->arena, request->topics.count);
     ARRAY_EACH(asked, &request->topics) {
         struct topic_facts topic;
-        (void)find_topic(step, false, asked->name, (struct uuid){{0}}, &topic);
+        enum kafka_error refusal = find_topic(step, false, asked->name, (struct uuid){{0}}, &topic);
         struct offset_delete_response_topic answer = {
             .name = asked->name,
             .partitions = {
                 offset_delete_response_partition_array(call->arena, asked->partitions.count)}};
         ARRAY_EACH(partition, &asked->partitions) {
             int32_t index = partition->partition_index;
-            enum kafka_error error = delete_one(step, group, &interests, &topic, index);
+            enum kafka_error error = refusal ?: delete_one(step, group, &interests, &topic, index);
             answer.partitions.items[answer.partitions.count++] =
                 (struct offset_delete_response_partition){index, (int16_t)error};
         }

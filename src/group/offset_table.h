@@ -23,6 +23,7 @@ struct offset_topic {
 struct offset_table {
     ARRAY_FIELDS(struct offset_topic);
     size_t offset_count;
+    size_t size_bytes; /* Roughly, its memory. */
 };
 
 void offset_table_deinit(struct offset_table *table);

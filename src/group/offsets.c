@@ -1,5 +1,6 @@
 #include "group/offsets.h"
 
+#include "group/memory.h"
 #include "group/records.h"
 
 static void store_offset(struct shard *shard, struct group *group, struct bytes topic,
@@ -81,7 +82,9 @@ void offsets_end_txn(struct shard *shard, const struct marker *marker) {
     LIST_EACH(link, &txn->pendings) {
         struct pending *pending = CONTAINER_OF(link, struct pending, txn_link);
         if (marker->kind == MARKER_COMMIT) apply_pending(shard, pending);
+        struct group *group = pending->group;
         free_pending(shard, pending);
+        group_count_offsets(shard, group);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "group/classic.h"
 #include "group/consumer.h"
 #include "group/describe.h"
+#include "group/memory.h"
 #include "group/offsets.h"
 #include "group/records.h"
 
@@ -59,9 +60,23 @@ static enum kafka_error run_call(struct step *step, struct group_call *call) {
     return KAFKA_UNKNOWN_SERVER_ERROR;
 }
 
+static void count_memory(struct step *step, const struct group_call *call) {
+    bool has_changed_members = step->out->has_member_records || call->kind == GROUP_CALL_JOIN ||
+                               call->kind == GROUP_CALL_LEAVE;
+    bool has_changed_offsets = call->kind == GROUP_CALL_OFFSET_COMMIT ||
+                               call->kind == GROUP_CALL_TXN_OFFSET_COMMIT ||
+                               call->kind == GROUP_CALL_OFFSET_DELETE;
+    if (!has_changed_members && !has_changed_offsets) return;
+    struct group *group = group_find(step->shard, call->group_id);
+    if (group == NULL) return;
+    if (has_changed_members) group_count_members(step->shard, group);
+    group_count_offsets(step->shard, group);
+}
+
 static void handle_call(struct step *step, struct group_call *call) {
     call->wait = call->kind <= GROUP_CALL_CONSUMER_HEARTBEAT ? GROUP_WAIT_MEMBERS : GROUP_WAIT_ALL;
     enum kafka_error error = run_call(step, call);
+    count_memory(step, call);
     bool was_held = call->held_at != NULL || call->link.is_listed;
     if (!was_held) step_answer(step, call, error);
 }
@@ -79,6 +94,7 @@ static void sweep(struct step *step) {
     shard->sweep_ms = step->now_ms + shard->config->sweep_interval_ms;
     TABLE_EACH(group, shard->groups) {
         offsets_expire(step, group);
+        group_count_offsets(shard, group);
         bool is_unused = group->members == NULL && group->classic.invitations == NULL;
         if (is_unused && !offsets_exist(group)) delete_group(step, group);
     }
@@ -96,6 +112,7 @@ static void run_timers(struct step *step) {
         } else {
             consumer_expire(step, group);
         }
+        group_count_members(shard, group);
         records_allow_cut(step);
     }
     if (shard->sweep_ms <= step->now_ms) sweep(step);
@@ -111,6 +128,8 @@ static void resume(struct step *step) {
             classic_prepare(step, group, "it was stored without a leader");
         }
         offsets_delete_orphans(step, group);
+        group_count_members(shard, group);
+        group_count_offsets(shard, group);
     }
 }
 
@@ -126,7 +145,10 @@ void shard_step(struct shard *shard, const struct group_event *event, struct gro
     case GROUP_EVENT_TIMER: run_timers(&step); break;
     case GROUP_EVENT_LOADED: resume(&step); break;
     case GROUP_EVENT_TOPIC_DELETED:
-        TABLE_EACH(group, shard->groups) offsets_delete_orphans(&step, group);
+        TABLE_EACH(group, shard->groups) {
+            offsets_delete_orphans(&step, group);
+            group_count_offsets(shard, group);
+        }
         break;
     case GROUP_EVENT_MARKER: offsets_end_txn(shard, event->marker); break;
     }

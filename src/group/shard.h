@@ -13,6 +13,8 @@
 #include "group/call.h"
 #include "wire/batch_marker.h"
 
+#include <stdatomic.h>
+
 enum {
     GROUP_MEMBER_COUNT_MAX = 10000,   /* With the ids that were handed out and not yet used. */
     GROUP_PROTOCOL_COUNT_MAX = 32,    /* Of one member. */
@@ -26,6 +28,13 @@ enum {
 
 enum group_assignor { ASSIGNOR_UNIFORM, ASSIGNOR_RANGE, ASSIGNOR_UNSET };
 
+/* What the groups of all shards take together. */
+struct group_memory {
+    int64_t limit_bytes;
+    atomic_int_fast64_t used_bytes;
+    atomic_size_t group_count;
+};
+
 struct group_config {
     int32_t initial_delay_ms;
     int32_t session_timeout_ms_min, session_timeout_ms_max;
@@ -37,7 +46,9 @@ struct group_config {
     int32_t consumer_heartbeat_interval_ms;
     int32_t consumer_assignment_interval_ms;
     int32_t consumer_member_count_max;
-    size_t group_count_max; /* In this shard. */
+    size_t group_count_max;      /* In all shards. */
+    struct group_memory *memory; /* NULL for a lone shard with no limit on bytes. */
+    bool has_screens;            /* Calls may have them. See subscription.h. */
 };
 
 struct topic_facts {

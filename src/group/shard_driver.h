@@ -14,6 +14,7 @@ struct driver_context {
     struct host host;
     struct store *store;
     struct group_config config;
+    struct group_memory memory;
     struct topic_directory *directory;
     struct topic *topic; /* The offsets topic. */
     struct job job;      /* Calls shard_driver_tend on each, when one asks for it. */

@@ -11,6 +11,14 @@ static void add_topic(struct topic_set *set, const struct topic_facts *topic) {
         (struct topic_facts){.id = topic->id, .partition_count = topic->partition_count};
 }
 
+static const struct topic_screen *screen_of(const struct step *step) {
+    return step->event->call == NULL ? NULL : step->event->call->screen;
+}
+
+static uint64_t stamp_of(const struct topic_screen *screen) {
+    return screen == NULL ? 0 : screen->stamp;
+}
+
 /* A name that is too costly fails it, and counts as no match. `out` has the rest either way. */
 static bool match_topics(struct step *step, struct bytes regex, struct topic_set *out,
                          struct error *err) {
@@ -21,6 +29,7 @@ static bool match_topics(struct step *step, struct bytes regex, struct topic_set
     struct topic_facts_list topics = directory->list(directory, &arena);
     bool is_complete = true;
     ARRAY_EACH(topic, &topics) {
+        if (!screen_shows(screen_of(step), topic->name)) continue;
         enum pattern_result result = pattern_match(pattern, topic->name);
         if (result == PATTERN_MATCH) add_topic(out, topic);
         if (result == PATTERN_TOO_COSTLY && is_complete) {
@@ -75,18 +84,52 @@ static void forget_matches(struct consumer_group *consumer) {
 static const struct topic_set *matches_of(struct step *step, struct group *group,
                                           struct bytes regex) {
     struct consumer_group *consumer = &group->consumer;
+    uint64_t stamp = stamp_of(screen_of(step));
+    /* Without screens, they are all forgotten when the group takes in a change of topics. */
+    uint64_t version = step->shard->config->has_screens ? step->event->topics_version : 0;
     ARRAY_EACH(matches, &consumer->matches) {
-        if (bytes_equal(matches->regex, regex)) return &matches->topics;
+        bool is_current = matches->stamp == stamp && matches->topics_version == version;
+        if (is_current && bytes_equal(matches->regex, regex)) return &matches->topics;
     }
     if (consumer->matches.count > GROUP_REGEX_COUNT_MAX) forget_matches(consumer);
     struct regex_matches *matches = ARRAY_PUSH(&consumer->matches);
-    matches->regex = bytes_copy(regex);
+    *matches = (struct regex_matches){bytes_copy(regex), .stamp = stamp, .topics_version = version};
     struct error err;
     if (!match_topics(step, regex, &matches->topics, &err)) {
         logger_warn("group %s may miss topics of regex %s: %s", QUOTED(group->id), QUOTED(regex),
                     err.text);
     }
     return &matches->topics;
+}
+
+bool subscription_screen(struct step *step, struct group *group, struct member *member) {
+    struct screened_matches *screened = &member->screened;
+    uint64_t stamp = stamp_of(screen_of(step));
+    if (!step->shard->config->has_screens || member->regex.size == 0 ||
+        (screened->is_known && screened->stamp == stamp &&
+         screened->topics_version == step->event->topics_version)) {
+        return false;
+    }
+    const struct topic_set *matched = matches_of(step, group, member->regex);
+    bool is_changed = matched->count != screened->topics.count;
+    for (size_t i = 0; i < matched->count && !is_changed; i++) {
+        is_changed = !uuid_equal(matched->items[i].id, screened->topics.items[i].id);
+    }
+    screened->topics.count = 0;
+    ARRAY_EACH(topic, matched) add_topic(&screened->topics, topic);
+    screened->is_known = true;
+    screened->stamp = stamp;
+    screened->topics_version = step->event->topics_version;
+    return is_changed;
+}
+
+void subscription_assume_screened(struct step *step, struct member *member) {
+    struct topic_set *topics = &member->screened.topics;
+    if (!step->shard->config->has_screens || member->regex.size == 0) return;
+    ARRAY_EACH(ref, &member->target) {
+        if (ref != member->target.items && uuid_equal(ref->topic_id, ref[-1].topic_id)) continue;
+        add_topic(topics, &(struct topic_facts){.id = ref->topic_id});
+    }
 }
 
 static int compare_ids(const void *a, const void *b) {
@@ -102,7 +145,14 @@ void subscription_resolve(struct step *step, struct group *group, struct member 
         struct topic_facts topic;
         if (directory->find(directory, *name, &topic)) add_topic(topics, &topic);
     }
-    if (member->regex.size > 0) {
+    if (member->regex.size > 0 && step->shard->config->has_screens) {
+        AUTO(arena) names = {0};
+        ARRAY_EACH(matched, &member->screened.topics) {
+            struct topic_facts topic;
+            if (directory->find_id(directory, matched->id, &names, &topic))
+                add_topic(topics, &topic);
+        }
+    } else if (member->regex.size > 0) {
         const struct topic_set *matched = matches_of(step, group, member->regex);
         ARRAY_EACH(topic, matched) add_topic(topics, topic);
     }

@@ -56,6 +56,10 @@ const struct producer_state *producers_find(const struct producers *producers, i
     return producer == NULL ? NULL : &producer->state;
 }
 
+size_t producers_count(const struct producers *producers) {
+    return HASH_COUNT(producers->table);
+}
+
 void producers_list(const struct producers *producers, struct producer_states *out) {
     for (struct producer *each = producers->table; each != NULL; each = each->hh.next) {
         *ARRAY_PUSH(out) = each->state;

@@ -49,6 +49,7 @@ int32_t producer_last_sequence(const struct producer_state *producer);
 
 void producers_deinit(struct producers *producers);
 const struct producer_state *producers_find(const struct producers *producers, int64_t id);
+size_t producers_count(const struct producers *producers);
 void producers_list(const struct producers *producers, struct producer_states *out);
 
 /* The first offset of the oldest open transaction, or else `end_offset`. */

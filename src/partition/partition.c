@@ -3,7 +3,11 @@
 #include "partition/watch.h"
 #include "store/stored_log.h"
 
-enum { REFUSAL_COUNT_MAX = 1024 };
+enum {
+    REFUSAL_COUNT_MAX = 1024,
+    /* Past the limit on producers too, so that one topic's flood does not stop the others. */
+    ASSURED_PRODUCER_COUNT = 32,
+};
 
 /* The first batch of a producer that the log does not know was refused. */
 struct refusal {
@@ -18,6 +22,7 @@ struct partition {
     struct view published;
     struct list watches;
     ARRAY(struct refusal) refusals; /* Oldest first. */
+    int64_t producer_count;         /* As the store was last told. */
 };
 
 /* A change that is accepted and not yet durable. */
@@ -28,12 +33,21 @@ struct pending {
     struct task *durable;
 };
 
+static void count_producers_locked(struct partition *partition) {
+    const struct stored_log *log = partition->log;
+    int64_t count = log->is_dropped ? 0 : (int64_t)producers_count(&log->state.producers);
+    if (count == partition->producer_count) return;
+    store_count_producers(log->store, count - partition->producer_count);
+    partition->producer_count = count;
+}
+
 static struct partition *partition_new(struct stored_log *log) {
     struct partition *partition = MEM_NEW(struct partition);
     refcount_init(&partition->refs);
     partition->log = log;
     LOCK_SCOPE(&log->mutex);
     partition->published = log_state_view(&log->state);
+    count_producers_locked(partition);
     return partition;
 }
 
@@ -70,6 +84,7 @@ void partition_drop(struct partition *partition) {
     struct list wake = {0};
     LOCK_SCOPE(&partition->log->mutex);
     stored_log_drop_locked(partition->log);
+    count_producers_locked(partition);
     /* The bounds stay, so that a reader that has not seen the drop yet finds nothing amiss. */
     retired = partition->published;
     partition->published = (struct view){retired.bounds, version_new(retired.bounds.leader_epoch)};
@@ -144,6 +159,7 @@ static void accept_locked(struct partition *partition, struct change *change, st
     change->log_id = partition->log->id;
     stored_log_change_locked(partition->log, change, body == NULL ? NULL : chunk_ref(body),
                              &pending->entry);
+    count_producers_locked(partition);
     pending->view = log_state_view(&partition->log->state);
 }
 
@@ -189,6 +205,14 @@ static void forget_refusal_locked(struct partition *partition, int64_t producer_
     if (partition->refusals.count == 0) ARRAY_DEINIT(&partition->refusals);
 }
 
+static bool has_room_for_locked(const struct partition *partition, int64_t producer_id,
+                                int64_t count_max) {
+    return producer_id < 0 || count_max == 0 ||
+           partition->producer_count < ASSURED_PRODUCER_COUNT ||
+           store_producer_count(partition->log->store) < count_max ||
+           producers_find(&partition->log->state.producers, producer_id) != NULL;
+}
+
 static enum kafka_error check_append_locked(struct partition *partition,
                                             const struct append *append,
                                             const struct change *change) {
@@ -207,9 +231,10 @@ static enum kafka_error check_append_locked(struct partition *partition,
     if (follows_refusal(find_refusal_locked(partition, header->producer_id), header)) {
         return KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
     }
-    if (store_admit(partition->log->store, header->size)) return KAFKA_NONE;
+    bool has_room = has_room_for_locked(partition, header->producer_id, append->producer_count_max);
+    if (has_room && store_admit(partition->log->store, header->size)) return KAFKA_NONE;
     note_refusal_locked(partition, header);
-    return KAFKA_STORAGE_ERROR;
+    return has_room ? KAFKA_STORAGE_ERROR : KAFKA_POLICY_VIOLATION;
 }
 
 static void place_and_accept_locked(struct partition *partition, const struct append *append,

@@ -51,7 +51,8 @@ struct append {
     enum append_source source;
     enum sequence_rule sequence_rule;
     int64_t segment_bytes, segment_ms; /* When to begin a new blob. */
-    int64_t txn_guard; /* For a client's transactional batch: see partition_guard_txn. */
+    int64_t txn_guard;          /* For a client's transactional batch: see partition_guard_txn. */
+    int64_t producer_count_max; /* In the whole store. 0 for no limit. */
 };
 
 struct appended {
@@ -62,7 +63,8 @@ struct appended {
 
 /* A duplicate succeeds, stores nothing, and waits until the original is durable. Refusals:
  * NOT_LEADER_OR_FOLLOWER (dropped), KAFKA_STORAGE_ERROR (no space), OUT_OF_ORDER_SEQUENCE_NUMBER,
- * INVALID_PRODUCER_EPOCH, INVALID_TXN_STATE, and for markers TRANSACTION_COORDINATOR_FENCED.
+ * INVALID_PRODUCER_EPOCH, INVALID_TXN_STATE, POLICY_VIOLATION (too many producers), and for
+ * markers TRANSACTION_COORDINATOR_FENCED.
  * `out` is filled before `durable` can run. */
 enum kafka_error partition_append(struct partition *partition, const struct append *append,
                                   struct task *durable, struct appended *out);

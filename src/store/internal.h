@@ -17,6 +17,7 @@ struct store {
     struct space space;
     struct store_facts facts; /* After the start, only the checkpoint changes it. */
     atomic_uint_fast64_t last_storage_id, last_producer_id;
+    atomic_int_fast64_t producer_count;
 
     struct job checkpoint_job, flush_job, space_job;
     _Atomic enum error_code checkpoint_failure, flush_failure;

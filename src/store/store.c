@@ -210,6 +210,14 @@ bool store_admit(struct store *store, size_t size) {
     return false;
 }
 
+void store_count_producers(struct store *store, int64_t added_count) {
+    store->producer_count += added_count;
+}
+
+int64_t store_producer_count(const struct store *store) {
+    return store->producer_count;
+}
+
 void store_give_up_reserve(struct store *store) {
     space_give_up_reserve(&store->space);
     job_request(&store->space_job);

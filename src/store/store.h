@@ -104,3 +104,6 @@ bool store_has_saved_claims(struct store *store);
 enum error_code store_checkpoint_failure(struct store *store);
 
 void store_write_metrics(struct store *store, struct writer *page);
+
+/* The producers that partitions remember, counted once in each. */
+int64_t store_producer_count(const struct store *store);

@@ -43,5 +43,7 @@ struct blob_handle *store_new_blob(struct store *store);
 /* Whether a client may add this much. */
 MUST_USE bool store_admit(struct store *store, size_t size);
 
+void store_count_producers(struct store *store, int64_t added_count);
+
 struct host store_host(const struct store *store);
 struct blob_table *store_blobs(const struct store *store);

@@ -41,6 +41,7 @@ struct txns {
     struct list early_calls;
     struct list start_waiters;
     struct txn_entry *entries;
+    size_t weight; /* Of the entries, against id_count_max. */
     struct list unfinished;
     struct list idle; /* Least recently changed first. */
     int64_t job_due_ms;
@@ -68,6 +69,11 @@ static struct txn_entry *find_locked(struct txns *txns, struct bytes id) {
     return entry;
 }
 
+/* A long id counts as several, so that the limit also bounds memory. */
+static size_t weight_of(struct bytes id) {
+    return 1 + id.size / 256;
+}
+
 static struct txn_entry *add_locked(struct txns *txns, struct bytes id) {
     struct txn_entry *entry = MEM_NEW(struct txn_entry);
     entry->owner = txns;
@@ -75,6 +81,7 @@ static struct txn_entry *add_locked(struct txns *txns, struct bytes id) {
     entry->txn = txn_unused();
     entry->fresh_producer_id = -1;
     HASH_ADD_KEYPTR(hh, txns->entries, entry->id.data, entry->id.size, entry);
+    txns->weight += weight_of(id);
     return entry;
 }
 
@@ -83,6 +90,7 @@ static void remove_locked(struct txn_entry *entry) {
     CHECK(txns->entries != NULL);
     if (entry->link.is_listed) list_remove(list_for(entry), &entry->link);
     HASH_DEL(txns->entries, entry);
+    txns->weight -= weight_of(entry->id);
     txn_deinit(&entry->txn);
     bytes_free(&entry->id);
     mem_free(entry);
@@ -309,6 +317,13 @@ static void advance_locked(struct txn_entry *entry) {
     if (!entry->is_waiting && entry->txn.producer.id < 0) remove_locked(entry);
 }
 
+/* Other calls make an entry only for as long as it takes to refuse them. */
+static bool is_past_limit_locked(struct txns *txns, const struct txn_call *call) {
+    size_t count_max = txns->options.id_count_max;
+    return call->event.kind == TXN_EVENT_INIT && count_max != 0 &&
+           txns->weight + weight_of(call->id) > count_max && find_locked(txns, call->id) == NULL;
+}
+
 static void route_locked(struct txns *txns, struct txn_call *call) {
     if (txns->phase == PHASE_LOADING) {
         list_append(&txns->early_calls, &call->link);
@@ -316,6 +331,8 @@ static void route_locked(struct txns *txns, struct txn_call *call) {
         refuse_locked(txns, call, KAFKA_COORDINATOR_NOT_AVAILABLE);
     } else if (call->id.size == 0) {
         refuse_locked(txns, call, KAFKA_INVALID_REQUEST);
+    } else if (is_past_limit_locked(txns, call)) {
+        refuse_locked(txns, call, KAFKA_POLICY_VIOLATION);
     } else {
         struct txn_entry *entry = find_locked(txns, call->id);
         if (entry == NULL) entry = add_locked(txns, call->id);

@@ -21,6 +21,7 @@ struct txns_options {
     struct clock *clock;
     struct txn_backend *backend;
     int64_t id_expiration_ms;
+    size_t id_count_max; /* Past it a new id gets POLICY_VIOLATION. 0 for no limit. */
 };
 
 /* It holds all calls until txns_start. */

@@ -221,6 +221,7 @@ struct txn_service *txn_service_open(const struct txn_service_options *options) 
         .clock = host->clock,
         .backend = &service->backend,
         .id_expiration_ms = options->settings->transactional_id_expiration_ms,
+        .id_count_max = (size_t)options->settings->transactional_id_count_max,
     });
     job_init(&service->load_job, &(struct job_options){.executor = host->executor,
                                                        .clock = host->clock,
