@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-static const int64_t bucket_bounds_us[HISTOGRAM_BUCKET_COUNT] = {
+const int64_t histogram_bounds_us[HISTOGRAM_BUCKET_COUNT] = {
     50,    100,    250,    500,    1000,    2500,    5000,    10000,   25000,
     50000, 100000, 250000, 500000, 1000000, 2500000, 5000000, 10000000};
 
 void histogram_add(struct histogram *histogram, int64_t duration_us) {
     size_t bucket = 0;
-    while (bucket < HISTOGRAM_BUCKET_COUNT && duration_us > bucket_bounds_us[bucket]) bucket++;
+    while (bucket < HISTOGRAM_BUCKET_COUNT && duration_us > histogram_bounds_us[bucket]) bucket++;
     atomic_fetch_add_explicit(&histogram->counts[bucket], 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&histogram->sum_us, (uint64_t)MAX(duration_us, 0),
                               memory_order_relaxed);
@@ -108,7 +108,7 @@ void metrics_histogram(struct writer *page, const char *name, struct metric_labe
     for (size_t bucket = 0; bucket <= HISTOGRAM_BUCKET_COUNT; bucket++) {
         char bound[32] = "+Inf";
         if (bucket < HISTOGRAM_BUCKET_COUNT) {
-            (void)snprintf(bound, sizeof bound, "%g", (double)bucket_bounds_us[bucket] / 1e6);
+            (void)snprintf(bound, sizeof bound, "%g", (double)histogram_bounds_us[bucket] / 1e6);
         }
         count += histogram->counts[bucket];
         writer_format(page, "%s_bucket", name);

@@ -26,6 +26,8 @@ struct metric_labels {
 
 enum { HISTOGRAM_BUCKET_COUNT = 17 };
 
+extern const int64_t histogram_bounds_us[HISTOGRAM_BUCKET_COUNT]; /* The most in each bucket. */
+
 /* Durations from 50 us to 10 s. Zeroed is empty. Any thread may add to it. */
 struct histogram {
     atomic_uint_fast64_t counts[HISTOGRAM_BUCKET_COUNT + 1];

@@ -130,13 +130,17 @@ __attribute__((constructor)) static void note_start(void) {
     start_wall_s = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-void process_write_metrics(struct writer *page) {
+int64_t process_resident_bytes(void) {
     int64_t pages[2];
     read_numbers("/proc/self/statm", pages);
+    return pages[1] * sysconf(_SC_PAGESIZE);
+}
+
+void process_write_metrics(struct writer *page) {
     metrics_counter(page, "process_cpu_seconds_total", "User and system CPU time.",
                     (double)process_cpu_us() / 1e6);
     metrics_gauge(page, "process_resident_memory_bytes", "Resident memory.",
-                  (double)(pages[1] * sysconf(_SC_PAGESIZE)));
+                  (double)process_resident_bytes());
     metrics_gauge(page, "process_start_time_seconds", "When it started, since the Unix epoch.",
                   start_wall_s);
     metrics_gauge(page, "process_open_fds", "Open file descriptors.", count_open_files());

@@ -18,5 +18,7 @@ void process_release_memory(void);
 /* User and system time so far, of all threads. */
 int64_t process_cpu_us(void);
 
+int64_t process_resident_bytes(void);
+
 /* The `process_` metrics that Prometheus's own clients give. */
 void process_write_metrics(struct writer *page);
