@@ -6,7 +6,8 @@ info:
     Offset ranges are half-open, [start, end), unless a field is named `last`. Times are
     milliseconds since 1970. Every field of a reply is always present, unless its schema says
     otherwise. An unknown field or parameter in a request is an error that names the nearest.
-    `x-permission` is what the caller needs once ACLs are on. See docs/api.md.
+    `x-permission` is the resource and operation that an ACL must allow, or `login` for any caller.
+    See docs/api.md.
 servers: [{url: "http://127.0.0.1:9644"}]
 security: [{}, {basic: []}, {bearer: []}]
 
@@ -22,16 +23,23 @@ paths:
   /metrics:
     get:
       summary: Metrics in Prometheus's text format
-      x-permission: Describe on the cluster
+      x-permission: cluster:describe
       responses:
         "200": {description: The page, content: {text/plain: {}}}
         default: &error
           description: The request failed, and changed nothing
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  /v1:
+    get:
+      summary: The routes, with the permission that each needs
+      x-permission: login
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Routes"}}}}
+        default: *error
   /v1/openapi.yaml:
     get:
       summary: This file
-      x-permission: a login
+      x-permission: login
       responses:
         "200": {description: The file, content: {application/yaml: {}}}
         default: *error
@@ -40,35 +48,35 @@ paths:
   /v1/broker:
     get:
       summary: The broker's identity, addresses and state
-      x-permission: a login
+      x-permission: login
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Broker"}}}}
         default: *error
   /v1/broker/config:
     get:
       summary: The broker's settings. Secrets are null
-      x-permission: DescribeConfigs on the cluster
+      x-permission: cluster:describe_configs
       responses:
         "200": &configs {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Configs"}}}}
         default: *error
   /v1/broker/stats:
     get:
       summary: Counters since the start. Subtract two samples to get rates and recent latency
-      x-permission: Describe on the cluster
+      x-permission: cluster:describe
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
         default: *error
   /v1/topic-defaults:
     get:
       summary: Every key of a topic's configuration, with the value that a new topic gets
-      x-permission: DescribeConfigs on the cluster
+      x-permission: cluster:describe_configs
       responses: {"200": *configs, default: *error}
 
   # Topics
   /v1/topics:
     get:
       summary: The topics that the caller may describe
-      x-permission: a login
+      x-permission: login
       parameters:
         - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
         - &cursor {name: cursor, in: query, schema: {type: string}, description: "`next` of the page before"}
@@ -81,7 +89,8 @@ paths:
         default: *error
     post:
       summary: Create a topic
-      x-permission: Create on the topic or the cluster
+      x-permission: topic:create
+      description: Create on the cluster will do too.
       parameters:
         - &dry_run {name: dry_run, in: query, schema: {type: boolean, default: false}, description: "Check and report, but change nothing"}
       requestBody:
@@ -102,13 +111,13 @@ paths:
       - &topic {name: topic, in: path, required: true, schema: {type: string}}
     get:
       summary: One topic
-      x-permission: Describe on the topic
+      x-permission: topic:describe
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}}
         default: *error
     delete:
       summary: Delete a topic
-      x-permission: Delete on the topic
+      x-permission: topic:delete
       parameters:
         - *dry_run
         - {name: purge, in: query, schema: {type: boolean, default: false}, description: "Take no snapshot, and answer once the bytes are gone"}
@@ -119,11 +128,11 @@ paths:
     parameters: [*topic]
     get:
       summary: A topic's configuration
-      x-permission: DescribeConfigs on the topic
+      x-permission: topic:describe_configs
       responses: {"200": *configs, default: *error}
     patch:
       summary: Set keys. A null takes a key back to its default
-      x-permission: AlterConfigs on the topic
+      x-permission: topic:alter_configs
       parameters: [*dry_run]
       requestBody:
         content:
@@ -140,7 +149,7 @@ paths:
     parameters: [*topic]
     post:
       summary: Add partitions
-      x-permission: Alter on the topic
+      x-permission: topic:alter
       parameters: [*dry_run]
       requestBody:
         content:
@@ -155,7 +164,7 @@ paths:
     parameters: [*topic]
     post:
       summary: Remove the records before a position
-      x-permission: Delete on the topic
+      x-permission: topic:delete
       parameters: [*dry_run]
       requestBody:
         content:
@@ -165,7 +174,7 @@ paths:
               description: Give one of `to`, `offset` and `timestamp_ms`
               properties:
                 partitions: &partitions {type: array, items: {type: integer}, description: "Default: all"}
-                to: {enum: [end]}
+                to: {enum: [start, end]}
                 offset: {type: integer, description: The first offset that is kept}
                 timestamp_ms: {type: integer, description: Keep from the first record with this timestamp or a later one}
       responses: {"200": *removal, default: *error}
@@ -173,7 +182,7 @@ paths:
     parameters: [*topic]
     get:
       summary: A topic's partitions, in order
-      x-permission: Describe on the topic
+      x-permission: topic:describe
       parameters: [*limit, *cursor, *skip]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/PartitionPage"}}}}
@@ -184,7 +193,7 @@ paths:
       - {name: partition, in: path, required: true, schema: {type: integer}}
     get:
       summary: The layout of a partition's log, and where each group stands in it
-      x-permission: Describe on the topic
+      x-permission: topic:describe
       parameters:
         - {name: start, in: query, schema: {type: integer}, description: Show only extents that end after this offset}
         - {name: end, in: query, schema: {type: integer}, description: Show only extents that begin before this offset}
@@ -198,7 +207,7 @@ paths:
     parameters: [*topic]
     get:
       summary: Read records. The parameters are the fields of RecordQuery
-      x-permission: Read on the topic
+      x-permission: topic:read
       parameters:
         - {name: partitions, in: query, explode: false, schema: *partitions}
         - {name: direction, in: query, schema: {enum: [forward, backward]}}
@@ -216,7 +225,7 @@ paths:
         default: *error
     post:
       summary: Append records to one partition, all or none. Answers once they are durable
-      x-permission: Write on the topic
+      x-permission: topic:write
       requestBody:
         content:
           application/json:
@@ -247,7 +256,7 @@ paths:
     parameters: [*topic]
     post:
       summary: Read records. Unlike a URL, a body has room for the cursor of thousands of partitions
-      x-permission: Read on the topic
+      x-permission: topic:read
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/RecordQuery"}}}}
       responses: {"200": *records, default: *error}
 
@@ -255,7 +264,7 @@ paths:
   /v1/groups:
     get:
       summary: The groups that the caller may describe
-      x-permission: a login
+      x-permission: login
       parameters:
         - *limit
         - *cursor
@@ -271,13 +280,13 @@ paths:
       - &group {name: group, in: path, required: true, schema: {$ref: "#/components/schemas/Ref"}}
     get:
       summary: One group, with its members
-      x-permission: Describe on the group
+      x-permission: group:describe
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GroupDetail"}}}}
         default: *error
     delete:
       summary: Delete a group that has no members, with its offsets
-      x-permission: Delete on the group
+      x-permission: group:delete
       parameters: [*dry_run]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GroupDeletion"}}}}
@@ -286,7 +295,7 @@ paths:
     parameters: [*group]
     get:
       summary: The partitions that a group has committed or been assigned, with their lag
-      x-permission: Describe on the group
+      x-permission: group:describe
       parameters: [*limit, *cursor, *skip, {name: topic, in: query, schema: {type: string}}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GroupOffsetPage"}}}}
@@ -295,7 +304,7 @@ paths:
     parameters: [*group]
     post:
       summary: Move the offsets of a group that has no members. Creates the group if need be
-      x-permission: Read on the group
+      x-permission: group:read
       description: It also needs Read on each topic. A position outside the log becomes the nearer end.
       parameters: [*dry_run]
       requestBody:
@@ -319,7 +328,7 @@ paths:
   /v1/transactions:
     get:
       summary: The transactional ids that the caller may describe
-      x-permission: a login
+      x-permission: login
       parameters:
         - *limit
         - *cursor
@@ -334,7 +343,7 @@ paths:
       - &transaction {name: transaction, in: path, required: true, schema: {$ref: "#/components/schemas/Ref"}}
     get:
       summary: One transactional id
-      x-permission: Describe on the transactional id
+      x-permission: transactional_id:describe
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Transaction"}}}}
         default: *error
@@ -342,7 +351,7 @@ paths:
     parameters: [*transaction]
     post:
       summary: Abort the open transaction, and fence its producer
-      x-permission: Write on the transactional id
+      x-permission: transactional_id:write
       parameters: [*dry_run]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Abort"}}}}
@@ -352,14 +361,14 @@ paths:
   /v1/snapshots:
     get:
       summary: The snapshots in which the caller may describe a topic, newest first
-      x-permission: a login
+      x-permission: login
       parameters: [*limit, *cursor, *skip, *contains, {name: topic, in: query, schema: {type: string}, description: Only those that hold this topic}]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotPage"}}}}
         default: *error
     post:
       summary: Take a snapshot
-      x-permission: Alter on the cluster
+      x-permission: cluster:alter
       parameters: [*dry_run]
       requestBody:
         content:
@@ -379,20 +388,20 @@ paths:
       - &snapshot {name: snapshot, in: path, required: true, schema: {type: string}}
     get:
       summary: One snapshot
-      x-permission: a login
+      x-permission: login
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
         default: *error
     delete:
       summary: Delete a snapshot
-      x-permission: Alter on the cluster
+      x-permission: cluster:alter
       parameters: [*dry_run]
       responses: {"200": *snapshot_change, default: *error}
   /v1/snapshots/{snapshot}/topics:
     parameters: [*snapshot]
     get:
       summary: The topics in a snapshot that the caller may describe
-      x-permission: a login
+      x-permission: login
       parameters: [*limit, *cursor, *skip, *contains]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotTopicPage"}}}}
@@ -401,8 +410,8 @@ paths:
     parameters: [*topic]
     post:
       summary: Make a new topic with the same records at the same offsets
-      x-permission: Read on the topic
-      description: It also needs Create on the new topic.
+      x-permission: topic:read
+      description: It also needs Create and Write on the new topic. An undo snapshot, or one of a topic since deleted, needs Delete on the source.
       parameters: [*dry_run]
       requestBody:
         content:
@@ -414,12 +423,14 @@ paths:
                 name: {type: string, description: Of the new topic}
                 snapshot: {type: string}
                 at_ms: &at_ms {type: integer, description: "By the broker's clock, to the second"}
-      responses: {"200": *topic_change, default: *error}
+      responses:
+        "200": &new_topic {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/NewTopic"}}}}
+        default: *error
   /v1/topics/{topic}/rewind:
     parameters: [*topic]
     post:
       summary: Put a topic's content back as it was
-      x-permission: Delete on the topic
+      x-permission: topic:delete
       description: With a snapshot it also needs Write on the topic, and with `groups` Read on each group.
       parameters: [*dry_run]
       requestBody:
@@ -439,7 +450,7 @@ paths:
     parameters: [*topic]
     post:
       summary: Remove a range of offsets
-      x-permission: Delete on the topic
+      x-permission: topic:delete
       parameters: [*dry_run]
       requestBody:
         content:
@@ -456,7 +467,7 @@ paths:
   /v1/deleted-topics:
     get:
       summary: The deleted topics that can be brought back, newest first
-      x-permission: a login
+      x-permission: login
       parameters: [*limit, *cursor, *skip, *contains]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/DeletedTopicPage"}}}}
@@ -465,20 +476,20 @@ paths:
     parameters: [*topic]
     post:
       summary: Bring back the topic that was last deleted under this name
-      x-permission: Read on the topic
-      description: It also needs Create on the name that the topic gets.
+      x-permission: topic:delete
+      description: It also needs Create on the name that the topic gets. A new name needs Write too, and Read on the old one.
       parameters: [*dry_run]
       requestBody:
         required: false
         content:
           application/json:
             schema: {type: object, properties: {name: {type: string, description: "Default: its old name"}}}
-      responses: {"200": *topic_change, default: *error}
+      responses: {"200": *new_topic, default: *error}
   /v1/topics/{topic}/lookup:
     parameters: [*topic]
     post:
       summary: The latest committed record of a key in a compacted topic
-      x-permission: Read on the topic
+      x-permission: topic:read
       requestBody:
         content:
           application/json:
@@ -494,23 +505,27 @@ paths:
   /v1/restore-point:
     get:
       summary: The latest restore point in the bucket
-      x-permission: Describe on the cluster
+      x-permission: cluster:describe
       responses:
-        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/RestorePoint"}}}}
+        "200": &restore_point {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/RestorePoint"}}}}
         default: *error
+    post:
+      summary: Write a restore point that holds all that has been acknowledged
+      x-permission: cluster:alter
+      responses: {"200": *restore_point, default: *error}
 
   # Access
   /v1/whoami:
     get:
       summary: Who the caller is
-      x-permission: a login
+      x-permission: login
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}}
         default: *error
   /v1/users:
     get:
       summary: The users that have a password
-      x-permission: Describe on the cluster
+      x-permission: cluster:describe
       parameters: [*limit, *cursor, *skip, *contains]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/UserPage"}}}}
@@ -520,7 +535,7 @@ paths:
       - {name: user, in: path, required: true, schema: {$ref: "#/components/schemas/Ref"}}
     put:
       summary: Create a user, or replace its password under every mechanism
-      x-permission: Alter on the cluster
+      x-permission: cluster:alter
       parameters: [*dry_run]
       requestBody:
         content:
@@ -530,20 +545,18 @@ paths:
               required: [password]
               properties:
                 password: {type: string, minLength: 1}
-                mechanisms: {type: array, items: &mechanism {enum: [SCRAM-SHA-256, SCRAM-SHA-512]}, description: "Default: both. PLAIN works with either"}
-                iterations: {type: integer, minimum: 4096, maximum: 16384, default: 4096}
       responses:
         "200": &user_change {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/UserChange"}}}}
         default: *error
     delete:
       summary: Delete a user's password. Its ACLs stay
-      x-permission: Alter on the cluster
+      x-permission: cluster:alter
       parameters: [*dry_run]
       responses: {"200": *user_change, default: *error}
   /v1/acls:
     get:
       summary: The ACLs that pass a filter
-      x-permission: Describe on the cluster
+      x-permission: cluster:describe
       parameters:
         - *limit
         - *cursor
@@ -565,7 +578,7 @@ paths:
         default: *error
     post:
       summary: Add ACLs
-      x-permission: Alter on the cluster
+      x-permission: cluster:alter
       parameters: [*dry_run]
       requestBody:
         content:
@@ -593,7 +606,7 @@ paths:
         default: *error
     delete:
       summary: Delete the ACLs that pass a filter
-      x-permission: Alter on the cluster
+      x-permission: cluster:alter
       parameters:
         - *dry_run
         - {name: all, in: query, schema: {type: boolean, default: false}, description: Needed if there is no filter}
@@ -608,14 +621,14 @@ paths:
   /v1/quotas:
     get:
       summary: The quotas
-      x-permission: DescribeConfigs on the cluster
+      x-permission: cluster:describe_configs
       parameters: [*limit, *cursor, *skip]
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/QuotaPage"}}}}
         default: *error
     patch:
       summary: Set the quotas of a user, a client id or a pair of them. A null removes a rate
-      x-permission: AlterConfigs on the cluster
+      x-permission: cluster:alter_configs
       parameters: [*dry_run]
       requestBody:
         content:
@@ -625,7 +638,7 @@ paths:
               properties:
                 user: &entity {type: [string, "null"], description: "`<default>` stands for each that has no quota of its own"}
                 client_id: *entity
-                producer_byte_rate: &rate {type: [number, "null"]}
+                producer_byte_rate: &rate {type: [integer, "null"], minimum: 1}
                 consumer_byte_rate: *rate
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/QuotaChange"}}}}
@@ -642,15 +655,18 @@ components:
           properties:
             code:
               enum: [invalid, login_required, denied, not_found, method_not_allowed, exists, conflict,
-                     too_large, unsupported_media_type, limit, disabled, storage, unavailable, internal]
+                     too_large, unsupported_media_type, limit, throttled, disabled, storage, unavailable, internal]
             message: {type: string, description: A sentence for people. It includes the field and the suggestion}
             field: {type: [string, "null"], examples: ["records[2].key", "config.retention.ms"]}
             suggestion: {type: [string, "null"], description: The nearest name that exists}
+    Routes:
+      properties:
+        items: {type: array, items: {properties: {method: {type: string}, path: {type: string}, permission: {type: string}}}}
     Ref:
       type: string
       description: >-
         A name, percent-encoded for a path. The names "", "." and ".." are written @, @. and @..
-        A reply's `ref` is ready for use, also if the name is not UTF-8 and so is shown with U+FFFD.
+        A reply's `ref` is ready for use.
     Bytes:
       description: Null, or `text` if the bytes are UTF-8 without NUL, or else `base64`
       oneOf:
@@ -668,7 +684,7 @@ components:
         node_id: *integer
         started_ms: *integer
         now_ms: *integer
-        data_dir: *string
+        data_dir: {type: string, description: "Empty, and the next null, without cluster:describe_configs"}
         durability: {enum: [fsync, os]}
         bucket_url: &text {type: [string, "null"]}
         read_only: *boolean
@@ -728,6 +744,8 @@ components:
         dry_run: *boolean
         changes: {type: array, items: {properties: {name: *string, before: *text, after: *text}}}
         discards_data: {type: boolean, description: Retention or compaction may now remove records that they kept}
+        undo_ms: {type: integer, description: As in `removal`}
+        removal: {$ref: "#/components/schemas/Removal", description: What retention will now remove}
 
     Topic:
       properties:
@@ -750,6 +768,15 @@ components:
         next: &next {type: [string, "null"], description: "The cursor of the next page, or null"}
     TopicChange:
       properties: {dry_run: *boolean, name: *string, partition_count: *integer}
+    NewTopic:
+      properties:
+        dry_run: *boolean
+        name: *string
+        partition_count: *integer
+        size_bytes: *integer
+        at_ms: &understood {type: [integer, "null"], description: "The instant that `at_ms` was taken for"}
+        groups: {type: array, items: *string, description: Whose offsets come back}
+        warnings: *strings
     Partition:
       properties:
         partition: *integer
@@ -799,6 +826,7 @@ components:
       properties:
         dry_run: *boolean
         topic: *string
+        at_ms: *understood
         offset_count: {type: integer, description: In all the ranges}
         ranges:
           type: array
@@ -807,6 +835,11 @@ components:
         size_bytes: {type: integer, description: About how much that is}
         restored_bytes: {type: integer, description: What a rewind to a snapshot brings back}
         groups: {type: array, items: *string, description: Whose offsets are restored}
+        split_transactions:
+          type: array
+          description: Committed transactions that lose some of their records, and keep others
+          items: {properties: {partition: *integer, producer_id: *integer, first_offset: *integer}}
+        undo_ms: {type: integer, description: "How long the undo snapshot is kept, also in a dry run. 0 if there is none"}
         undo_snapshot: {type: [string, "null"], description: "Holds the state before, if one was taken"}
         warnings: *strings
 
@@ -834,14 +867,14 @@ components:
         value: *bytes
         headers: {type: array, items: {properties: {key: *bytes, value: *bytes}}, description: The first 1000}
         header_count: *integer
-        compression: {enum: [none, gzip, snappy, lz4, zstd]}
-        transactional: *boolean
+        compression: {enum: [none, gzip, snappy, lz4, zstd, null], description: "Null in a look-up, as is the next"}
+        transactional: {type: [boolean, "null"]}
     RecordPage:
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Record"}, description: Partitions are merged by timestamp}
         next: {type: string, description: "Goes on in the same direction. Going forward, poll it to follow the log"}
         done: {type: boolean, description: "Nothing more is there now. A page can be short without this, since the work for one is bounded"}
-        tail: {type: string, description: A forward cursor at the present end of each partition}
+        tail: {type: string, description: A forward cursor at the end that this reply saw}
         scanned_count: *integer
     Produced:
       properties: {partition: *integer, start_offset: *integer, end_offset: *integer}
@@ -850,6 +883,8 @@ components:
         record:
           description: Null if the key has no value. Nothing is truncated
           oneOf: [{type: "null"}, {$ref: "#/components/schemas/Record"}]
+        deleted: {type: boolean, description: Its latest record is a tombstone}
+        holder_count: {type: integer, description: "How many partitions have the key. Of several, the latest append wins"}
 
     Group:
       properties:
@@ -920,7 +955,7 @@ components:
       properties:
         name: *string
         kind: {enum: [manual, scheduled, undo]}
-        reason: {type: [string, "null"], description: What an undo snapshot was taken before}
+        reason: {enum: [delete, rewind, cut, alter, null], description: What an undo snapshot was taken before}
         created_ms: *integer
         expires_ms: *count
         topic_count: *integer
@@ -949,7 +984,11 @@ components:
         enabled: {type: boolean, description: Whether this broker writes restore points}
         interval_ms: *integer
         taken_ms: {type: [integer, "null"], description: The time of the state that the latest holds}
-        restored_from_ms: {type: [integer, "null"], description: "Likewise, of the one that this run was restored from"}
+        object_count: *integer
+        size_bytes: {type: integer, description: Of the objects that it refers to}
+        writing: {type: boolean, description: One is under way}
+        failure: {type: [string, "null"], description: Why the latest attempt failed}
+        restored_from_ms: {type: [integer, "null"], description: The time of the one that this run was restored from}
 
     Caller:
       properties:
@@ -961,7 +1000,8 @@ components:
       properties:
         name: *string
         ref: *string
-        credentials: {type: array, items: {properties: {mechanism: *mechanism, iterations: *integer}}}
+        bootstrap: {type: boolean, description: "Made by bootstrap.user, and so a super user"}
+        credentials: {type: array, items: {properties: {mechanism: {enum: [SCRAM-SHA-256, SCRAM-SHA-512]}, iterations: *integer}}}
     UserPage:
       properties: {items: {type: array, items: {$ref: "#/components/schemas/User"}}, total: *total, next: *next}
     UserChange:
