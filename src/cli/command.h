@@ -28,6 +28,7 @@ enum exit_status {
     EXIT_CONFLICT,      /* ERR_EXISTS, ERR_CONFLICT, ERR_BUSY. */
     EXIT_NOT_CONFIRMED, /* The question got no "yes". */
     EXIT_FAILED,        /* Anything else. */
+    EXIT_INTERRUPTED = 130,
 };
 
 enum value_type {
@@ -62,6 +63,7 @@ struct parameter {
     enum completion completes;
     bool is_required; /* For a flag. */
     bool is_optional; /* For an operand. */
+    bool is_binary;   /* Need not be UTF-8. Nor need the names of files, groups and transactions. */
     bool is_repeated; /* Of operands, only the last may be. */
 };
 
@@ -89,7 +91,7 @@ struct command {
 
 struct argument {
     const struct parameter *parameter;
-    const char *text; /* As typed. "" for a flag that takes no value. */
+    const char *text; /* As typed, or a choice as listed. "" for a flag without a value. */
     int64_t number;   /* For every type but VALUE_TEXT. */
 };
 
@@ -103,6 +105,7 @@ struct invocation {
     bool is_json;                     /* Standard output must then hold nothing but JSON. */
     int64_t wall_ms;                  /* When it began. Relative times count from here. */
     enum exit_status status;          /* A command may set it, whether or not it fails. */
+    struct client *client;            /* Of the admin API. NULL until the first request. */
     struct arena arena;               /* Lives until the command has ended. */
 };
 

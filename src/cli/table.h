@@ -37,3 +37,6 @@ void table_time(struct table *table, int64_t wall_ms);
 PRINTF_LIKE(3) void table_fact(struct table *table, const char *name, const char *format, ...);
 
 void table_print(const struct table *table);
+
+/* If there are no rows, it says `note` on standard error instead. */
+void table_print_or(const struct table *table, const char *note);

@@ -23,8 +23,16 @@ PRINTF_LIKE(1) void terminal_print(const char *format, ...); /* To standard outp
 PRINTF_LIKE(1) void terminal_note(const char *format, ...);  /* To standard error. */
 PRINTF_LIKE(1) void terminal_warn(const char *format, ...);  /* The same, after "Warning: ". */
 
+/* Where terminal_print writes from now on. */
+void terminal_print_to(FILE *stream);
+
 /* Writes one document to standard output: indented on a terminal, and else on one line. */
 void terminal_print_json(const json_t *value);
+
+bool terminal_is_utf8(struct bytes text);
+
+/* Appends a JSON string. Each invalid byte becomes U+FFFD. */
+void terminal_quote_json(struct bytes text, struct writer *out);
 
 /* A new JSON string, in which each invalid byte has become U+FFFD. Null gives null. */
 json_t *terminal_json_text(struct bytes text);
