@@ -1,5 +1,5 @@
 /* DescribeConfigs and ListConfigResources. */
-#include "api/records.h"
+#include "api/access.h"
 #include "api/repeats.h"
 #include "api/topic_handlers.h"
 #include "catalog/description.h"
@@ -72,7 +72,7 @@ static void list_topic(struct listing *listing) {
                arena_format(&listing->request->arena, "%s", err.text));
         return;
     }
-    const struct topic *topic = records_find_topic(listing->services, listing->request, name);
+    const struct topic *topic = access_topic(listing->services, listing->request, name).topic;
     if (topic == NULL) {
         refuse(listing, KAFKA_UNKNOWN_TOPIC_OR_PARTITION, "the topic does not exist");
         return;
@@ -107,7 +107,25 @@ static void list_broker(struct listing *listing) {
     }
 }
 
+enum kafka_error config_check_access(const struct request *request, int8_t type,
+                                     struct bytes name) {
+    switch (type) {
+    case RESOURCE_TOPIC: return access_check(request, ACL_TOPIC, name);
+    case RESOURCE_GROUP: return access_check(request, ACL_GROUP, name);
+    case RESOURCE_BROKER:
+    case RESOURCE_BROKER_LOGGER:
+    case RESOURCE_CLIENT_METRICS: return access_check(request, ACL_CLUSTER, ACL_CLUSTER_NAME);
+    default: return KAFKA_NONE;
+    }
+}
+
 static void list_resource(struct listing *listing) {
+    enum kafka_error error = config_check_access(listing->request, listing->asked->resource_type,
+                                                 listing->asked->resource_name);
+    if (error != KAFKA_NONE) {
+        refuse(listing, error, ACCESS_DENIED_MESSAGE);
+        return;
+    }
     switch (listing->asked->resource_type) {
     case RESOURCE_TOPIC: list_topic(listing); break;
     case RESOURCE_BROKER:
@@ -171,7 +189,7 @@ void handle_list_config_resources(const struct services *services, struct reques
         kinds = 0;
     }
     AUTO(topic_list) all = {0};
-    if (kinds & RESOURCE_TOPIC) all = topics_list(services->topics);
+    if (kinds & RESOURCE_TOPIC) all = access_topics(services, request);
     struct list_config_resources_response_config_resource *items =
         list_config_resources_response_config_resource_array(&request->arena, all.count + 2);
     size_t count = 0;

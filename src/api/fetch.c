@@ -4,8 +4,12 @@
  * Its session advanced once, before the first. */
 #include "api/records.h"
 
+#include "api/access.h"
 #include "api/fetch_reply.h"
+#include "auth/quotas.h"
 #include "partition/partition.h"
+
+#include <xxhash.h>
 
 enum {
     VERSION_TOPIC_IDS = 13,
@@ -29,7 +33,10 @@ struct fetch {
     struct {
         struct fetch_slot **items;
         size_t count;
-    } named; /* For a full fetch: every slot, in the order of the request. */
+    } named;                /* For a full fetch: every slot, in the order of the request. */
+    struct bytes found_key; /* Of the round's latest look-up, or null. */
+    struct found_topic found;
+    int32_t throttle_ms;
     bool is_watching;
     bool is_urgent; /* A slot has an error or a divergence to report. */
     bool is_expired;
@@ -58,13 +65,29 @@ static void keep_bytes(struct fetch *fetch, size_t bytes) {
     fetch->held_bytes = bytes;
 }
 
+static struct found_topic find_topic(struct fetch *fetch, struct bytes key) {
+    if (fetch->reads.naming == TOPICS_BY_NAME)
+        return access_topic(fetch->services, fetch->request, key);
+    struct uuid id;
+    memcpy(id.bytes, key.data, sizeof id.bytes);
+    return access_topic_id(fetch->services, fetch->request, id);
+}
+
+/* Neighbours share a look-up, and so the audit of a denial. */
+static struct found_topic find_again(struct fetch *fetch, struct bytes key) {
+    if (bytes_is_null(fetch->found_key) || !bytes_equal(key, fetch->found_key)) {
+        fetch->found = find_topic(fetch, key);
+        fetch->found_key = key;
+    }
+    return fetch->found;
+}
+
 /* Finds the slot's partition. A name may by now belong to another topic than it did. */
 static enum kafka_error bind_slot(struct fetch *fetch, struct fetch_slot *slot) {
-    enum topic_naming naming = fetch->reads.naming;
-    AUTO(topic) *topic = fetch_find_topic(fetch->services, slot->topic, naming);
-    if (topic == NULL && naming == TOPICS_BY_ID) return KAFKA_UNKNOWN_TOPIC_ID;
-    struct partition *partition = topic_partition(topic, slot->asked.partition);
-    if (partition == NULL) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    struct found_topic found = find_again(fetch, slot->topic);
+    enum kafka_error error = found_partition_error(found, slot->asked.partition);
+    if (error != KAFKA_NONE) return error;
+    struct partition *partition = topic_partition(found.topic, slot->asked.partition);
     watch_start(&slot->watch, &fetch->slots->watches, partition);
     if (partition_is_dropped(partition)) {
         watch_stop(&slot->watch);
@@ -145,6 +168,7 @@ static void look_at_due_slots(struct fetch *fetch) {
             list_append(&slots->news, &slot->news_link);
         }
     }
+    fetch->found_key = (struct bytes){0};
 }
 
 static void list_slots(struct fetch *fetch, struct fetch_reply *reply) {
@@ -164,6 +188,12 @@ static void release_session(struct fetch *fetch) {
                            clock_now_ms(services->host.clock));
 }
 
+static struct quota_verdict charge(const struct fetch *fetch, size_t bytes) {
+    const struct request *request = fetch->request;
+    return quotas_charge(fetch->services->quotas, QUOTA_FETCH, request->peer->principal,
+                         request->client_id, bytes);
+}
+
 static void reply(struct task *task) {
     struct fetch *fetch = fetch_of(task);
     const struct services *services = fetch->services;
@@ -178,6 +208,7 @@ static void reply(struct task *task) {
     }
     if (fetch->held_bytes > 0) {
         services->traffic->fetched_bytes += fetch->reads.filled_bytes;
+        fetch->throttle_ms = charge(fetch, fetch->reads.filled_bytes).throttle_ms;
         request_hold_bytes(fetch->request, services->reply_budget, fetch->held_bytes);
     }
     fetch_reads_clear(&fetch->reads);
@@ -193,6 +224,8 @@ static void reply(struct task *task) {
         out.response.session_id = fetch->session->id;
         release_session(fetch);
     }
+    out.response.throttle_time_ms = fetch->throttle_ms;
+    request_throttle(fetch->request, fetch->throttle_ms);
     request_reply(fetch->request, &out.response);
 }
 
@@ -343,12 +376,10 @@ static void follow_without_session(struct fetch *fetch, size_t count) {
     watch_set_init(&fetch->own_slots.watches);
     struct fetch_slot *slot = ARENA_ARRAY(&request->arena, struct fetch_slot, count);
     ARRAY_EACH(sent, &fetch->body->topics) {
-        const struct topic *topic =
-            fetch->reads.naming == TOPICS_BY_ID
-                ? records_find_topic_id(fetch->services, request, sent->topic_id)
-                : records_find_topic(fetch->services, request, sent->topic);
+        struct bytes key = topic_key(fetch, sent->topic, &sent->topic_id);
+        const struct topic *topic = find_again(fetch, key).topic;
         ARRAY_EACH(asked, &sent->partitions) {
-            slot->topic = topic_key(fetch, sent->topic, &sent->topic_id);
+            slot->topic = key;
             slot->asked = *asked;
             slot->partition = topic_partition(topic, asked->partition);
             fetch_slots_mark_due(fetch->slots, slot);
@@ -363,6 +394,9 @@ static void follow_in_session(struct fetch *fetch) {
     fetch->is_watching = true;
     if (session->isolation != fetch->reads.isolation) fetch_session_mark_all_due(session);
     session->isolation = fetch->reads.isolation;
+    uint64_t access = access_stamp(fetch->request);
+    if (session->access_stamp != access) fetch_session_unbind_all(session);
+    session->access_stamp = access;
     ARRAY_EACH(sent, &fetch->body->topics) {
         struct bytes topic = topic_key(fetch, sent->topic, &sent->topic_id);
         ARRAY_EACH(asked, &sent->partitions) {
@@ -379,17 +413,34 @@ static void follow_in_session(struct fetch *fetch) {
     }
 }
 
+static uint64_t owner_of(const struct fetch *fetch) {
+    const char *principal = fetch->request->peer->principal;
+    return fetch->services->authorizer == NULL ? 0 : XXH3_64bits(principal, strlen(principal));
+}
+
+/* Another's session would tell its topics' names, so a guessed id only makes its owner start anew.
+ */
+static enum kafka_error resume_session(struct fetch *fetch) {
+    struct fetch_sessions *sessions = fetch->services->fetch_sessions;
+    const struct fetch_request *body = fetch->body;
+    enum kafka_error error = fetch_sessions_resume(sessions, body->session_id, body->session_epoch,
+                                                   fetch->reads.naming, &fetch->session);
+    if (error != KAFKA_NONE || fetch->session->owner == owner_of(fetch)) return error;
+    fetch_sessions_close(sessions, body->session_id);
+    release_session(fetch);
+    return KAFKA_FETCH_SESSION_ID_NOT_FOUND;
+}
+
 static enum kafka_error take_session(struct fetch *fetch, size_t count) {
     struct fetch_sessions *sessions = fetch->services->fetch_sessions;
     const struct fetch_request *body = fetch->body;
-    if (fetch->is_incremental) {
-        return fetch_sessions_resume(sessions, body->session_id, body->session_epoch,
-                                     fetch->reads.naming, &fetch->session);
-    }
+    if (fetch->is_incremental) return resume_session(fetch);
     if (body->session_id != 0) fetch_sessions_close(sessions, body->session_id);
+    if (fetch->throttle_ms > 0) return KAFKA_NONE;
     if (body->session_epoch == EPOCH_NEW_SESSION) {
         int64_t now_ms = clock_now_ms(fetch->services->host.clock);
         fetch->session = fetch_sessions_open(sessions, fetch->reads.naming, count, now_ms);
+        if (fetch->session != NULL) fetch->session->owner = owner_of(fetch);
     }
     fetch->named.items = ARENA_ARRAY(&fetch->request->arena, struct fetch_slot *, count);
     return KAFKA_NONE;
@@ -406,19 +457,23 @@ void handle_fetch(const struct services *services, struct request *request) {
     fetch->services = services;
     fetch->request = request;
     fetch->body = body;
+    struct quota_verdict quota = charge(fetch, 0);
+    fetch->throttle_ms = quota.throttle_ms;
     fetch->is_incremental =
         body->session_epoch != EPOCH_NO_SESSION && body->session_epoch != EPOCH_NEW_SESSION;
     fetch->reads = (struct fetch_reads){
         .services = services,
         .naming = request->version >= VERSION_TOPIC_IDS ? TOPICS_BY_ID : TOPICS_BY_NAME,
         .isolation = body->isolation_level == 0 ? READ_UNCOMMITTED : READ_COMMITTED,
-        .allowance.client_bytes = (size_t)MAX(max_bytes, 0),
+        .allowance.client_bytes = MIN((size_t)MAX(max_bytes, 0), quota.burst_bytes),
         .client.wake = on_download,
     };
     enum kafka_error error = take_session(fetch, count);
-    if (error != KAFKA_NONE) {
+    if (error != KAFKA_NONE || (fetch->throttle_ms > 0 && !fetch->is_incremental)) {
         struct fetch_response response;
         fetch_response_init(&response);
+        response.throttle_time_ms = fetch->throttle_ms;
+        request_throttle(request, fetch->throttle_ms);
         response.error_code = (int16_t)request_count_error(request, error);
         request_reply(request, &response);
         return;
@@ -427,6 +482,10 @@ void handle_fetch(const struct services *services, struct request *request) {
         follow_in_session(fetch);
     } else {
         follow_without_session(fetch, count);
+    }
+    if (fetch->throttle_ms > 0) { /* A client past its quota gets nothing, on any connection. */
+        reply(&fetch->task);
+        return;
     }
     bool is_empty = fetch->session != NULL ? fetch_session_is_empty(fetch->session) : count == 0;
     fetch->is_expired = body->max_wait_ms <= 0 || is_empty;

@@ -29,8 +29,9 @@ bool fetch_allowance_is_spent(const struct fetch_allowance *allowance) {
             left_of(allowance->client_bytes, allowance->allotted_bytes) < BATCH_HEADER_BYTES);
 }
 
-struct topic *fetch_find_topic(const struct services *services, struct bytes topic,
-                               enum topic_naming naming) {
+/* For the log. A new reference, or NULL. */
+static struct topic *find_topic(const struct services *services, struct bytes topic,
+                                enum topic_naming naming) {
     if (naming == TOPICS_BY_NAME) return topics_find(services->topics, topic);
     struct uuid id;
     memcpy(id.bytes, topic.data, sizeof id.bytes);
@@ -39,7 +40,7 @@ struct topic *fetch_find_topic(const struct services *services, struct bytes top
 
 static void fail(struct fetch_reads *reads, struct fetch_read *read, const struct error *err) {
     struct fetch_slot *slot = read->slot;
-    AUTO(topic) *topic = fetch_find_topic(reads->services, slot->topic, reads->naming);
+    AUTO(topic) *topic = find_topic(reads->services, slot->topic, reads->naming);
     struct bytes name = topic != NULL ? bytes_of(topic->name) : slot->topic;
     slot->error = records_report_failure(reads->services, name, slot->asked.partition, err);
     read->plan = (struct read_plan){0};

@@ -63,7 +63,3 @@ MUST_USE bool fetch_reads_fill(struct fetch_reads *reads, struct read_mode mode,
 
 /* Releases the views, and keeps the array's memory. */
 void fetch_reads_clear(struct fetch_reads *reads);
-
-/* The slot's topic: a new reference, or NULL. */
-struct topic *fetch_find_topic(const struct services *services, struct bytes topic,
-                               enum topic_naming naming);

@@ -84,6 +84,14 @@ void fetch_session_mark_all_due(struct fetch_session *session) {
     }
 }
 
+void fetch_session_unbind_all(struct fetch_session *session) {
+    for (struct session_slot *kept = session->table; kept != NULL; kept = kept->hh.next) {
+        watch_stop(&kept->slot.watch);
+        kept->slot.partition = NULL;
+        fetch_slots_mark_due(&session->slots, &kept->slot);
+    }
+}
+
 bool fetch_session_is_empty(const struct fetch_session *session) {
     return session->table == NULL;
 }

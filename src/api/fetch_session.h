@@ -41,7 +41,9 @@ enum topic_naming { TOPICS_BY_NAME, TOPICS_BY_ID };
 struct fetch_session {
     int32_t id;
     struct fetch_slots slots;
-    enum isolation isolation; /* Of the latest fetch. */
+    enum isolation isolation; /* Of the latest fetch, as is the next. */
+    uint64_t access_stamp;
+    uint64_t owner; /* A hash of its principal. */
 
     /* Private. */
     struct session_slot *table;
@@ -60,6 +62,8 @@ struct fetch_slot *fetch_session_put(struct fetch_session *session, struct bytes
                                      const struct fetch_request_partition *asked);
 void fetch_session_forget(struct fetch_session *session, struct bytes topic, int32_t index);
 void fetch_session_mark_all_due(struct fetch_session *session);
+/* So that each slot looks up its topic again. */
+void fetch_session_unbind_all(struct fetch_session *session);
 bool fetch_session_is_empty(const struct fetch_session *session);
 
 enum {

@@ -1,10 +1,8 @@
+#include "api/access.h"
 #include "api/group_handlers.h"
 #include "api/group_relay.h"
 #include "group/coordinator.h"
 #include "wire/messages.h"
-
-/* Read, delete, describe, describe configs and alter configs, by their numbers in an ACL. */
-enum { ALL_GROUP_OPERATIONS = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11 };
 
 static void prepare_describe(struct group_relay *relay, size_t index, struct group_call *call) {
     call->group_id = ((const struct describe_groups_request *)call->request)->groups.items[index];
@@ -19,16 +17,18 @@ static void collect_describe(struct group_relay *relay, size_t index,
     group->error_code = group_relay_error(relay, call->error);
     group->error_message = bytes_of(call->message);
     if (body->include_authorized_operations && call->error == KAFKA_NONE) {
-        group->authorized_operations = ALL_GROUP_OPERATIONS;
+        group->authorized_operations = access_operations(relay->request, ACL_GROUP, call->group_id);
     }
 }
 
 void handle_describe_groups(const struct services *services, struct request *request) {
     static const struct group_plan plan = {GROUP_CALL_DESCRIBE, &describe_groups_response_type,
                                            prepare_describe, collect_describe};
-    size_t count = ((const struct describe_groups_request *)request->body)->groups.count;
+    const struct describe_groups_request *body = request->body;
+    size_t count = body->groups.count;
     struct group_relay *relay = group_relay_new(services, request, &plan, count);
     if (relay == NULL) return;
+    relay->repeats = REPEATS_IN(&request->arena, body->groups, repeats_compare_names);
     struct describe_groups_response *response = relay->response;
     response->groups.items = describe_groups_response_group_array(&request->arena, count);
     response->groups.count = count;
@@ -42,15 +42,35 @@ static void prepare_consumer(struct group_relay *relay, size_t index, struct gro
     call->response = &response->groups.items[index];
 }
 
+static bool may_show(const struct request *request,
+                     const struct consumer_group_describe_response_group *group) {
+    ARRAY_EACH(member, &group->members) {
+        ARRAY_EACH(topic, &member->assignment.topic_partitions) {
+            if (access_check(request, ACL_TOPIC, topic->topic_name) != KAFKA_NONE) return false;
+        }
+        ARRAY_EACH(topic, &member->target_assignment.topic_partitions) {
+            if (access_check(request, ACL_TOPIC, topic->topic_name) != KAFKA_NONE) return false;
+        }
+    }
+    return true;
+}
+
 static void collect_consumer(struct group_relay *relay, size_t index,
                              const struct group_call *call) {
     const struct consumer_group_describe_request *body = call->request;
     struct consumer_group_describe_response_group *group = call->response;
+    if (!may_show(relay->request, group)) {
+        consumer_group_describe_response_group_init(group);
+        group->group_id = call->group_id;
+        group->error_code = group_relay_error(relay, KAFKA_TOPIC_AUTHORIZATION_FAILED);
+        group->error_message = BYTES_LITERAL("The group reads a topic that the ACLs hide.");
+        return;
+    }
     group->group_id = call->group_id;
     group->error_code = group_relay_error(relay, call->error);
     group->error_message = bytes_of(call->message);
     if (body->include_authorized_operations && call->error == KAFKA_NONE) {
-        group->authorized_operations = ALL_GROUP_OPERATIONS;
+        group->authorized_operations = access_operations(relay->request, ACL_GROUP, call->group_id);
     }
 }
 
@@ -58,9 +78,11 @@ void handle_consumer_group_describe(const struct services *services, struct requ
     static const struct group_plan plan = {GROUP_CALL_CONSUMER_DESCRIBE,
                                            &consumer_group_describe_response_type, prepare_consumer,
                                            collect_consumer};
-    size_t count = ((const struct consumer_group_describe_request *)request->body)->group_ids.count;
+    const struct consumer_group_describe_request *body = request->body;
+    size_t count = body->group_ids.count;
     struct group_relay *relay = group_relay_new(services, request, &plan, count);
     if (relay == NULL) return;
+    relay->repeats = REPEATS_IN(&request->arena, body->group_ids, repeats_compare_names);
     struct consumer_group_describe_response *response = relay->response;
     response->groups.items = consumer_group_describe_response_group_array(&request->arena, count);
     response->groups.count = count;
@@ -86,7 +108,9 @@ static void collect_list(struct group_relay *relay, size_t index, const struct g
     if (response->error_code == KAFKA_NONE) {
         response->error_code = group_relay_error(relay, call->error);
     }
-    ARRAY_EACH(group, &part->groups) *ARRAY_PUSH(listing) = *group;
+    ARRAY_EACH(group, &part->groups) {
+        if (access_shows(relay->request, ACL_GROUP, group->group_id)) *ARRAY_PUSH(listing) = *group;
+    }
     response->groups.items = listing->items;
     response->groups.count = response->error_code == KAFKA_NONE ? listing->count : 0;
 }
@@ -113,6 +137,10 @@ static void collect_delete(struct group_relay *relay, size_t index, const struct
     struct delete_groups_response *response = relay->response;
     response->results.items[index] = (struct delete_groups_response_result){
         call->group_id, group_relay_error(relay, call->error), bytes_of(call->message)};
+    if (call->error != KAFKA_NONE) return;
+    access_audit(
+        relay->services, relay->request,
+        (struct audit_event){ACL_GROUP, call->group_id, .detail = "deleted, with its offsets"});
 }
 
 void handle_delete_groups(const struct services *services, struct request *request) {

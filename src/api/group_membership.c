@@ -1,3 +1,4 @@
+#include "api/access.h"
 #include "api/group_handlers.h"
 #include "api/group_relay.h"
 #include "group/coordinator.h"
@@ -15,9 +16,14 @@ static struct find_coordinator_response_coordinator find_one(const struct search
                                                              struct bytes key) {
     const struct find_coordinator_request *body = search->request->body;
     struct find_coordinator_response_coordinator out = {.key = key, .node_id = -1, .port = -1};
+    enum acl_resource resource =
+        body->key_type == KEY_TYPE_GROUP ? ACL_GROUP : ACL_TRANSACTIONAL_ID;
     if (body->key_type != KEY_TYPE_GROUP && body->key_type != KEY_TYPE_TRANSACTION) {
         out.error_code = KAFKA_INVALID_REQUEST;
         out.error_message = bytes_of("Only groups and transactions have coordinators.");
+    } else if ((out.error_code = (int16_t)access_check(search->request, resource, key)) !=
+               KAFKA_NONE) {
+        out.error_message = BYTES_LITERAL(ACCESS_DENIED_MESSAGE);
     } else if (body->key_type == KEY_TYPE_GROUP && !groups_is_ready(search->services->groups) &&
                !groups_have_topic(search->services->groups)) {
         out.error_code = KAFKA_COORDINATOR_NOT_AVAILABLE;
@@ -78,6 +84,7 @@ static void prepare_join(struct group_relay *relay, size_t index, struct group_c
 static void collect_join(struct group_relay *relay, size_t index, const struct group_call *call) {
     struct join_group_response *response = relay->response;
     response->error_code = group_relay_error(relay, call->error);
+    if (call->error == KAFKA_GROUP_AUTHORIZATION_FAILED) response->member_id = bytes_of("");
 }
 
 void handle_join_group(const struct services *services, struct request *request) {
@@ -142,7 +149,11 @@ void handle_leave_group(const struct services *services, struct request *request
 }
 
 static void prepare_consumer(struct group_relay *relay, size_t index, struct group_call *call) {
-    call->group_id = ((const struct consumer_group_heartbeat_request *)call->request)->group_id;
+    const struct consumer_group_heartbeat_request *body = call->request;
+    call->group_id = body->group_id;
+    ARRAY_EACH(name, &body->subscribed_topic_names) {
+        if (call->error == KAFKA_NONE) call->error = access_check(relay->request, ACL_TOPIC, *name);
+    }
 }
 
 static void collect_consumer(struct group_relay *relay, size_t index,

@@ -1,3 +1,4 @@
+#include "api/access.h"
 #include "api/group_handlers.h"
 #include "api/group_relay.h"
 #include "wire/messages.h"
@@ -119,6 +120,7 @@ void handle_offset_fetch(const struct services *services, struct request *reques
     if (request->version < FETCH_MANY_GROUPS_VERSION) widen_fetch(body, &request->arena);
     struct group_relay *relay = group_relay_new(services, request, &plan, body->groups.count);
     if (relay == NULL) return;
+    relay->repeats = REPEATS_IN(&request->arena, body->groups, repeats_compare_names);
     struct offset_fetch_response *response = relay->response;
     response->groups.items = offset_fetch_response_group_array(&request->arena, body->groups.count);
     response->groups.count = body->groups.count;
@@ -133,7 +135,15 @@ static void collect_delete(struct group_relay *relay, size_t index, const struct
     struct offset_delete_response *response = relay->response;
     response->error_code = group_relay_error(relay, call->error);
     ARRAY_EACH(topic, &response->topics) {
-        ARRAY_EACH(partition, &topic->partitions) group_relay_error(relay, partition->error_code);
+        size_t count = 0;
+        ARRAY_EACH(partition, &topic->partitions) {
+            count += group_relay_error(relay, partition->error_code) == KAFKA_NONE;
+        }
+        if (count == 0) continue;
+        AUTO_FREE char *detail = mem_format("deleted its offsets for %zu partitions of topic %s",
+                                            count, QUOTED(topic->name));
+        access_audit(relay->services, relay->request,
+                     (struct audit_event){ACL_GROUP, call->group_id, .detail = detail});
     }
 }
 

@@ -1,5 +1,6 @@
 #include "api/group_relay.h"
 
+#include "api/access.h"
 #include "group/coordinator.h"
 
 /* Calls in flight at once. They share their waits for the journal. */
@@ -18,6 +19,7 @@ struct relay {
     struct group_relay base;
     const struct group_plan *plan;
     struct bytes client_host;
+    const struct topic_screen *screen;
     struct task ready;
     struct slot *slots; /* NULL while it waits for the coordinator. */
     size_t slot_count, busy_count, next_index;
@@ -35,6 +37,19 @@ static void cancel(void *context) {
 
 static void finish_call(struct task *task);
 
+static void screen_call(const struct relay *relay, struct slot *slot) {
+    struct group_call *call = &slot->call;
+    const enum repeat *repeats = relay->base.repeats;
+    if (call->kind == GROUP_CALL_LIST) return;
+    enum kafka_error denial = access_check(relay->base.request, ACL_GROUP, call->group_id);
+    if (denial != KAFKA_NONE) {
+        call->error = denial;
+    } else if (repeats != NULL && !repeat_is_affordable(repeats[slot->index], call->arena)) {
+        call->error = KAFKA_INVALID_REQUEST;
+        call->message = "The request names this group more than once.";
+    }
+}
+
 static void start_call(struct relay *relay, struct slot *slot) {
     struct request *request = relay->base.request;
     struct groups *groups = relay->base.services->groups;
@@ -45,21 +60,24 @@ static void start_call(struct relay *relay, struct slot *slot) {
         .version = request->version,
         .client_id = request->client_id,
         .client_host = relay->client_host,
+        .screen = relay->screen,
         .request = request->body,
         .response = relay->base.response,
         .arena = &request->arena,
         .done = &slot->done,
     };
     relay->plan->prepare(&relay->base, slot->index, &slot->call);
-    if (groups_is_ready(groups)) {
+    screen_call(relay, slot);
+    if (slot->call.error == KAFKA_NONE && !groups_is_ready(groups)) {
+        slot->call.error = KAFKA_COORDINATOR_NOT_AVAILABLE;
+    }
+    if (slot->call.error == KAFKA_NONE) {
         slot->partition = relay->plan->kind == GROUP_CALL_LIST
                               ? (int32_t)slot->index
                               : groups_partition_of(groups, slot->call.group_id);
         slot->is_busy = !groups_submit(groups, slot->partition, &slot->call);
-        if (relay->plan->submitted != NULL) relay->plan->submitted(&relay->base);
-    } else {
-        slot->call.error = KAFKA_COORDINATOR_NOT_AVAILABLE;
     }
+    if (relay->plan->submitted != NULL) relay->plan->submitted(&relay->base);
     relay->busy_count += slot->is_busy;
     if (!slot->is_busy) relay->plan->collect(&relay->base, slot->index, &slot->call);
 }
@@ -114,6 +132,7 @@ struct group_relay *group_relay_new(const struct services *services, struct requ
     };
     plan->response_type->init(relay->base.response);
     relay->plan = plan;
+    relay->screen = access_topic_screen(request);
     relay->ready = task_on(request->loop, run);
     if (plan->kind == GROUP_CALL_JOIN || plan->kind == GROUP_CALL_CONSUMER_HEARTBEAT) {
         /* Tools expect the slash that Java puts before an address. */

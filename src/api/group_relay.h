@@ -1,7 +1,8 @@
 /* Carries a request to the group coordinator as some calls, and replies when all are done. It holds
- * the request while the coordinator loads. */
+ * the request while the coordinator loads. A call that the ACLs do not permit is not made. */
 #pragma once
 
+#include "api/repeats.h"
 #include "api/request.h"
 #include "api/services.h"
 #include "group/call.h"
@@ -15,6 +16,7 @@ struct group_relay {
     void *response; /* Starts with its defaults. */
     void *context;  /* The handler's. */
     size_t call_count;
+    const enum repeat *repeats; /* For each call, if their answers can be large. Or NULL. */
 };
 
 /* The functions run on the request's loop. */
@@ -23,14 +25,14 @@ struct group_plan {
     const struct message_type *response_type;
 
     /* Sets the group id of call `index`. Its request and response are the relay's unless this
-     * changes them. */
+     * changes them. It may refuse the call, by setting its error. */
     void (*prepare)(struct group_relay *relay, size_t index, struct group_call *call);
 
     /* Puts the call's outcome in the response. It also gets a call that never ran, with
-     * COORDINATOR_NOT_AVAILABLE. */
+     * the reason as its error. */
     void (*collect)(struct group_relay *relay, size_t index, const struct group_call *call);
 
-    /* May be NULL. Runs once a call has taken effect, which is before it is durable. */
+    /* May be NULL. Runs once a call has taken effect or been refused, before it is durable. */
     void (*submitted)(struct group_relay *relay);
 };
 

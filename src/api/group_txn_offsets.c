@@ -1,7 +1,9 @@
 /* TxnOffsetCommit. The transaction coordinator admits the write, so that no marker can overtake it,
  * and the group coordinator then takes it as a commit that stays pending. */
+#include "api/access.h"
 #include "api/group_handlers.h"
 #include "api/group_relay.h"
+#include "api/refusals.h"
 #include "group/coordinator.h"
 #include "partition/topics.h"
 #include "txn/coordinator.h"
@@ -14,7 +16,8 @@ struct txn_commit {
     struct task step;
     struct txn_partition partition;
     struct txn_call admission;
-    struct offset_commit_response unknown; /* An error for each partition that does not exist. */
+    struct offset_commit_response
+        unknown; /* An error for each partition that is missing or denied. */
 };
 
 /* False if no partition exists, so that there is nothing to add to the transaction. */
@@ -27,17 +30,15 @@ static bool find_partitions(struct txn_commit *commit) {
     commit->unknown.topics.items =
         offset_commit_response_topic_array(&request->arena, body->topics.count);
     ARRAY_EACH(asked, &body->topics) {
-        AUTO(topic) *topic = has_ids ? topics_find_id(services->topics, asked->topic_id)
-                                     : topics_find(services->topics, asked->name);
-        enum kafka_error error =
-            topic == NULL && has_ids ? KAFKA_UNKNOWN_TOPIC_ID : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        struct found_topic found = has_ids ? access_topic_id(services, request, asked->topic_id)
+                                           : access_topic(services, request, asked->name);
         struct offset_commit_response_partition *answer =
             offset_commit_response_partition_array(&request->arena, asked->partitions.count);
         commit->unknown.topics.items[commit->unknown.topics.count++].partitions.items = answer;
         ARRAY_EACH(each, &asked->partitions) {
-            bool exists = topic_partition(topic, each->partition_index) != NULL;
-            (answer++)->error_code = (int16_t)(exists ? KAFKA_NONE : error);
-            has_any |= exists;
+            enum kafka_error error = found_partition_error(found, each->partition_index);
+            (answer++)->error_code = (int16_t)error;
+            has_any |= error == KAFKA_NONE;
         }
     }
     return has_any;
@@ -161,7 +162,7 @@ static void ask_for_admission(struct task *task) {
     if (txns_admit(services->txns, &commit->admission)) commit_if_admitted(&commit->step);
 }
 
-void handle_txn_offset_commit(const struct services *services, struct request *request) {
+static struct txn_commit *commit_new(const struct services *services, struct request *request) {
     static const struct group_plan plan = {GROUP_CALL_TXN_OFFSET_COMMIT,
                                            &txn_offset_commit_response_type, prepare, collect,
                                            release_admission};
@@ -169,6 +170,16 @@ void handle_txn_offset_commit(const struct services *services, struct request *r
     commit->relay = group_relay_new(services, request, &plan, 1);
     commit->relay->context = commit;
     commit->step = task_on(request->loop, ask_for_admission);
+    return commit;
+}
+
+void refuse_txn_offset_commit(const struct services *services, struct request *request,
+                              enum kafka_error error) {
+    refuse(commit_new(services, request)->relay, error);
+}
+
+void handle_txn_offset_commit(const struct services *services, struct request *request) {
+    struct txn_commit *commit = commit_new(services, request);
     if (!find_partitions(commit)) {
         refuse(commit->relay, KAFKA_UNKNOWN_TOPIC_OR_PARTITION);
     } else if (groups_is_ready(services->groups)) {

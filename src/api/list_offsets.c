@@ -2,6 +2,7 @@
  * that needs a download gives the worker back, and is tried again when that has ended. */
 #include "api/records.h"
 
+#include "api/access.h"
 #include "blob/log_search.h"
 #include "blob/remote.h"
 #include "partition/partition.h"
@@ -204,7 +205,8 @@ static void add_topic(struct listing *listing, const struct list_offsets_request
                       struct list_offsets_response_topic *out) {
     struct request *request = listing->request;
     const struct services *services = listing->services;
-    const struct topic *topic = records_find_topic(services, request, sent->name);
+    struct found_topic found = access_topic(services, request, sent->name);
+    const struct topic *topic = found.topic;
     out->name = sent->name;
     out->partitions.items =
         list_offsets_response_partition_array(&request->arena, sent->partitions.count);
@@ -218,6 +220,10 @@ static void add_topic(struct listing *listing, const struct list_offsets_request
             .answer = &out->partitions.items[out->partitions.count++],
         };
         query.answer->partition_index = asked->partition_index;
+        if (found.error == KAFKA_TOPIC_AUTHORIZATION_FAILED) {
+            query.answer->error_code = (int16_t)found.error;
+            continue;
+        }
         if (request->version < first_version_for(asked->timestamp)) {
             query.answer->error_code = KAFKA_UNSUPPORTED_VERSION;
         } else if (query.partition == NULL) {
@@ -257,14 +263,13 @@ void handle_list_offsets(const struct services *services, struct request *reques
 }
 
 static enum kafka_error
-find_epoch_end(const struct topic *topic,
+find_epoch_end(struct found_topic found,
                const struct offset_for_leader_epoch_request_partition *asked,
                struct offset_for_leader_epoch_response_partition *out) {
-    struct partition *partition = topic_partition(topic, asked->partition);
-    if (partition == NULL) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-    AUTO(view) view = partition_view(partition);
-    enum kafka_error error =
-        records_check_epoch(asked->current_leader_epoch, view.bounds.leader_epoch);
+    enum kafka_error error = found_partition_error(found, asked->partition);
+    if (error != KAFKA_NONE) return error;
+    AUTO(view) view = partition_view(topic_partition(found.topic, asked->partition));
+    error = records_check_epoch(asked->current_leader_epoch, view.bounds.leader_epoch);
     if (error != KAFKA_NONE) return error;
     struct epoch_end end = view_epoch_end(&view, asked->leader_epoch);
     out->leader_epoch = end.epoch;
@@ -279,7 +284,7 @@ void handle_offset_for_leader_epoch(const struct services *services, struct requ
     offset_for_leader_epoch_response_init(&response);
     response.topics.items = offset_for_leader_epoch_response_topic_array(arena, body->topics.count);
     ARRAY_EACH(sent, &body->topics) {
-        AUTO(topic) *topic = topics_find(services->topics, sent->topic);
+        struct found_topic found = access_topic(services, request, sent->topic);
         struct offset_for_leader_epoch_response_topic *out =
             &response.topics.items[response.topics.count++];
         out->topic = sent->topic;
@@ -290,7 +295,7 @@ void handle_offset_for_leader_epoch(const struct services *services, struct requ
                 &out->partitions.items[out->partitions.count++];
             answer->partition = asked->partition;
             answer->error_code =
-                (int16_t)request_count_error(request, find_epoch_end(topic, asked, answer));
+                (int16_t)request_count_error(request, find_epoch_end(found, asked, answer));
         }
     }
     request_reply(request, &response);

@@ -1,3 +1,4 @@
+#include "api/access.h"
 #include "api/repeats.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
@@ -41,13 +42,15 @@ static void reply(const struct services *services, struct request *request,
     struct uuid_text cluster_id;
     response->cluster_id = bytes_of(uuid_format(store_cluster_id(services->store), &cluster_id));
     if (body->include_cluster_authorized_operations) {
-        response->cluster_authorized_operations = AUTHORIZED_ON_CLUSTER;
+        response->cluster_authorized_operations =
+            access_operations(request, ACL_CLUSTER, ACL_CLUSTER_NAME);
     }
     ARRAY_EACH(topic, &response->topics) {
         (void)request_count_error(request, topic->error_code);
         if (body->include_topic_authorized_operations &&
-            topic->error_code != KAFKA_UNKNOWN_TOPIC_ID) {
-            topic->topic_authorized_operations = AUTHORIZED_ON_TOPIC;
+            topic->error_code != KAFKA_UNKNOWN_TOPIC_ID &&
+            topic->error_code != KAFKA_TOPIC_AUTHORIZATION_FAILED) {
+            topic->topic_authorized_operations = access_operations(request, ACL_TOPIC, topic->name);
         }
     }
     request_reply(request, response);
@@ -55,11 +58,17 @@ static void reply(const struct services *services, struct request *request,
 
 static void describe_all(const struct services *services, struct request *request,
                          struct metadata_response *response) {
-    AUTO(topic_list) all = topics_list(services->topics);
+    AUTO(topic_list) all = access_topics(services, request);
     response->topics.items = metadata_response_topic_array(&request->arena, all.count);
     ARRAY_EACH(topic, &all) {
         describe(services, request, *topic, &response->topics.items[response->topics.count++]);
     }
+}
+
+/* A creation checks the permission, and then the name. */
+static bool may_create(const struct services *services, const struct request *request) {
+    const struct metadata_request *body = request->body;
+    return body->allow_auto_topic_creation && services->settings->can_auto_create_topics;
 }
 
 static enum kafka_error describe_asked(const struct services *services, struct request *request,
@@ -69,19 +78,14 @@ static enum kafka_error describe_asked(const struct services *services, struct r
     out->name = asked->name;
     out->topic_id = asked->topic_id;
     if (is_by_id && request->version < FIRST_VERSION_WITH_IDS) return KAFKA_INVALID_REQUEST;
-    AUTO(topic) *topic = is_by_id ? topics_find_id(services->topics, asked->topic_id)
-                                  : topics_find(services->topics, asked->name);
-    if (topic != NULL) {
-        describe(services, request, topic, out);
-        return KAFKA_NONE;
-    }
-    if (is_by_id) {
-        out->name = (struct bytes){0};
-        return KAFKA_UNKNOWN_TOPIC_ID;
-    }
+    struct found_topic found = is_by_id ? access_topic_id(services, request, asked->topic_id)
+                                        : access_topic(services, request, asked->name);
+    if (is_by_id) out->name = (struct bytes){0};
+    if (found.topic != NULL) describe(services, request, found.topic, out);
     struct error err;
-    return topic_name_check(asked->name, &err) ? KAFKA_UNKNOWN_TOPIC_OR_PARTITION
-                                               : KAFKA_INVALID_TOPIC_EXCEPTION;
+    bool is_invalid = found.error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION &&
+                      !may_create(services, request) && !topic_name_check(asked->name, &err);
+    return is_invalid ? KAFKA_INVALID_TOPIC_EXCEPTION : found.error;
 }
 
 static int compare_asked(const void *left, const void *right) {
@@ -121,8 +125,7 @@ void handle_metadata(const struct services *services, struct request *request) {
         out->error_code = (int16_t)describe_asked(services, request, &body->topics.items[i], out);
         missing_count += out->error_code == KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     }
-    if (missing_count == 0 || !body->allow_auto_topic_creation ||
-        !services->settings->can_auto_create_topics) {
+    if (missing_count == 0 || !may_create(services, request)) {
         reply(services, request, response);
         return;
     }

@@ -3,6 +3,9 @@
  * whatever it had to wait for. */
 #include "api/records.h"
 
+#include "api/access.h"
+#include "api/refusals.h"
+#include "auth/quotas.h"
 #include "partition/partition.h"
 #include "txn/coordinator.h"
 #include "wire/batch_validate.h"
@@ -259,6 +262,7 @@ static void append(struct produce *produce, struct item *item) {
         .sequence_rule = SEQUENCE_FROM_ANY,
         .segment_bytes = config->segment_bytes,
         .segment_ms = topic_roll_ms(config),
+        .producer_count_max = produce->services->settings->producer_count_max,
     };
     if (header->attributes & BATCH_TRANSACTIONAL) {
         /* The admission keeps markers away, so the guard may be taken this late. */
@@ -269,6 +273,9 @@ static void append(struct produce *produce, struct item *item) {
     struct appended appended;
     enum kafka_error error = partition_append(item->partition, &change, NULL, &appended);
     item->answer->error_code = (int16_t)error;
+    if (error == KAFKA_POLICY_VIOLATION) {
+        item->answer->error_message = BYTES_LITERAL("the broker remembers max.producers producers");
+    }
     if (error != KAFKA_NONE) {
         item->answer->log_start_offset = partition_bounds(item->partition).start;
         return;
@@ -329,23 +336,23 @@ static void advance(struct task *task) {
     request_mark_appended(produce->request);
 }
 
-static enum kafka_error check_target(const struct produce *produce, const struct topic *topic,
+static enum kafka_error check_target(const struct produce *produce, struct found_topic found,
                                      int32_t index) {
-    if (topic == NULL && produce->request->version >= VERSION_TOPIC_IDS) {
-        return KAFKA_UNKNOWN_TOPIC_ID;
-    }
-    if (topic_partition(topic, index) == NULL) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    enum kafka_error error = found_partition_error(found, index);
+    if (error != KAFKA_NONE) return error;
     if (produce->body->acks < -1 || produce->body->acks > 1) return KAFKA_INVALID_REQUIRED_ACKS;
-    return topic->is_internal ? KAFKA_INVALID_TOPIC_EXCEPTION : KAFKA_NONE;
+    return found.topic->is_internal ? KAFKA_INVALID_TOPIC_EXCEPTION : KAFKA_NONE;
 }
 
 static void add_topic(struct produce *produce, const struct produce_request_topic *sent,
-                      struct produce_response_topic *out) {
+                      enum kafka_error refusal, struct produce_response_topic *out) {
     struct request *request = produce->request;
-    const struct topic *topic =
-        request->version >= VERSION_TOPIC_IDS
-            ? records_find_topic_id(produce->services, request, sent->topic_id)
-            : records_find_topic(produce->services, request, sent->name);
+    struct found_topic found = {.error = refusal};
+    if (refusal == KAFKA_NONE) {
+        found = request->version >= VERSION_TOPIC_IDS
+                    ? access_topic_id(produce->services, request, sent->topic_id)
+                    : access_topic(produce->services, request, sent->name);
+    }
     size_t count = sent->partition_data.count;
     out->name = sent->name;
     out->topic_id = sent->topic_id;
@@ -355,18 +362,19 @@ static void add_topic(struct produce *produce, const struct produce_request_topi
         struct produce_response_partition *answer = &out->partition_responses.items[i];
         answer->index = sent->partition_data.items[i].index;
         answer->base_offset = -1;
-        answer->error_code = (int16_t)check_target(produce, topic, answer->index);
+        answer->error_code = (int16_t)check_target(produce, found, answer->index);
         if (answer->error_code != KAFKA_NONE) continue;
         produce->items[produce->count++] = (struct item){
-            .topic = topic,
-            .partition = topic_partition(topic, answer->index),
+            .topic = found.topic,
+            .partition = topic_partition(found.topic, answer->index),
             .batch = sent->partition_data.items[i].records,
             .answer = answer,
         };
     }
 }
 
-void handle_produce(const struct services *services, struct request *request) {
+static void begin(const struct services *services, struct request *request,
+                  enum kafka_error refusal) {
     const struct produce_request *body = request->body;
     size_t count = 0;
     ARRAY_EACH(topic, &body->topic_data) count += topic->partition_data.count;
@@ -379,11 +387,26 @@ void handle_produce(const struct services *services, struct request *request) {
     produce->task = task_on(request->loop, advance);
     produce->items = arena_alloc_raw(&request->arena, count * sizeof(struct item));
     produce_response_init(&produce->response);
+    produce->response.throttle_time_ms =
+        quotas_charge(services->quotas, QUOTA_PRODUCE, request->peer->principal, request->client_id,
+                      request->frame->size)
+            .throttle_ms;
+    request_throttle(request, produce->response.throttle_time_ms);
     size_t topic_count = body->topic_data.count;
     produce->response.responses.items = produce_response_topic_array(&request->arena, topic_count);
     produce->response.responses.count = topic_count;
     for (size_t i = 0; i < topic_count; i++) {
-        add_topic(produce, &body->topic_data.items[i], &produce->response.responses.items[i]);
+        add_topic(produce, &body->topic_data.items[i], refusal,
+                  &produce->response.responses.items[i]);
     }
     advance(&produce->task);
+}
+
+void handle_produce(const struct services *services, struct request *request) {
+    begin(services, request, KAFKA_NONE);
+}
+
+void refuse_produce(const struct services *services, struct request *request,
+                    enum kafka_error error) {
+    begin(services, request, error);
 }

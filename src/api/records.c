@@ -17,25 +17,6 @@ void record_traffic_write_metrics(const struct record_traffic *traffic, struct w
                     (double)traffic->failed_reads);
 }
 
-static void release_topic(void *topic) {
-    topic_unref(topic);
-}
-
-static struct topic *hold(struct request *request, struct topic *topic) {
-    if (topic != NULL) request_hold(request, release_topic, topic);
-    return topic;
-}
-
-struct topic *records_find_topic(const struct services *services, struct request *request,
-                                 struct bytes name) {
-    return hold(request, topics_find(services->topics, name));
-}
-
-struct topic *records_find_topic_id(const struct services *services, struct request *request,
-                                    struct uuid id) {
-    return hold(request, topics_find_id(services->topics, id));
-}
-
 bool records_check_count(const struct services *services, struct request *request, size_t count) {
     size_t limit = (size_t)MAX(services->settings->partition_count_max, NAMED_PARTITIONS_LIMIT_MIN);
     if (count <= limit) return true;

@@ -20,12 +20,6 @@ struct record_traffic {
 
 void record_traffic_write_metrics(const struct record_traffic *traffic, struct writer *page);
 
-/* The topic, which the request holds until its reply is sent, or NULL. */
-struct topic *records_find_topic(const struct services *services, struct request *request,
-                                 struct bytes name);
-struct topic *records_find_topic_id(const struct services *services, struct request *request,
-                                    struct uuid id);
-
 /* Handlers keep state for each partition that a request names. If `count` is past the limit for
  * that, disconnects and returns false. */
 MUST_USE bool records_check_count(const struct services *services, struct request *request,

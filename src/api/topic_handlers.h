@@ -4,12 +4,6 @@
 #include "api/request.h"
 #include "api/services.h"
 
-/* What every client may do while there are no ACLs, as a bit for each of Kafka's operations. */
-enum {
-    AUTHORIZED_ON_TOPIC = 0x0df8,
-    AUTHORIZED_ON_CLUSTER = 0x1fa0,
-};
-
 /* Kafka's kinds of things that have configs. */
 enum config_resource {
     RESOURCE_TOPIC = 2,
@@ -35,6 +29,5 @@ void handle_describe_cluster(const struct services *services, struct request *re
 void handle_describe_log_dirs(const struct services *services, struct request *request);
 void handle_list_partition_reassignments(const struct services *services, struct request *request);
 
-void handle_describe_acls(const struct services *services, struct request *request);
-void handle_create_acls(const struct services *services, struct request *request);
-void handle_delete_acls(const struct services *services, struct request *request);
+/* access_check for the resource that has a config. An unknown type passes, to be refused later. */
+enum kafka_error config_check_access(const struct request *request, int8_t type, struct bytes name);

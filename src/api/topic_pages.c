@@ -1,4 +1,5 @@
 /* DescribeTopicPartitions: topics in order of name, a limited number of partitions at a time. */
+#include "api/access.h"
 #include "api/repeats.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
@@ -72,12 +73,17 @@ static void fill_page(const struct services *services, struct request *request, 
             response->next_cursor = next;
             return;
         }
-        AUTO(topic) *topic = topics_find(services->topics, *name);
+        struct found_topic found = access_topic(services, request, *name);
+        const struct topic *topic = found.topic;
         if (topic == NULL && body->topics.count == 0) continue;
         struct describe_topic_partitions_response_topic *out =
             &response->topics.items[response->topics.count++];
         out->name = *name;
-        out->topic_authorized_operations = AUTHORIZED_ON_TOPIC;
+        if (found.error == KAFKA_TOPIC_AUTHORIZATION_FAILED) {
+            out->error_code = (int16_t)request_count_error(request, found.error);
+            continue;
+        }
+        out->topic_authorized_operations = access_operations(request, ACL_TOPIC, *name);
         if (topic == NULL) {
             out->error_code = (int16_t)request_count_error(request, missing_error(*name));
             continue;
@@ -98,7 +104,7 @@ void handle_describe_topic_partitions(const struct services *services, struct re
     struct describe_topic_partitions_response response;
     describe_topic_partitions_response_init(&response);
     AUTO(topic_list) all = {0};
-    if (body->topics.count == 0) all = topics_list(services->topics);
+    if (body->topics.count == 0) all = access_topics(services, request);
     struct names names = list_names(request, &all);
     response.topics.items =
         describe_topic_partitions_response_topic_array(&request->arena, names.count);

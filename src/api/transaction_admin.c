@@ -1,7 +1,10 @@
 /* The requests that Kafka's transaction tool sends. */
 #include "api/transactions.h"
 
+#include "api/access.h"
 #include "api/records.h"
+#include "api/refusals.h"
+#include "api/repeats.h"
 #include "group/pattern.h"
 #include "partition/partition.h"
 #include "txn/service.h"
@@ -10,7 +13,7 @@
 
 #include <stdlib.h>
 
-/* A short request can name the same large thing many times. */
+/* Of a reply, however many producers and transactions there are. */
 enum { ANSWER_BYTES_MAX = 64 * 1024 * 1024 };
 
 /* A request that goes on in another task. */
@@ -49,7 +52,21 @@ static void run_when_started(const struct services *services, struct request *re
     }
 }
 
+static enum kafka_error write_marker(const struct services *services, struct request *request,
+                                     struct txn_partition target, const struct marker *marker) {
+    if (marker->producer_id < 0 || marker->producer_epoch < 0) return KAFKA_INVALID_REQUEST;
+    enum kafka_error error = txn_service_mark(services->txn_service, target, marker);
+    if (error != KAFKA_NONE) return error;
+    AUTO_FREE char *detail = mem_format(
+        "%s the transaction of producer %" PRId64 " in partition %" PRId32,
+        marker->kind == MARKER_COMMIT ? "committed" : "aborted", marker->producer_id, target.index);
+    access_audit(services, request,
+                 (struct audit_event){ACL_TOPIC, target.topic, .detail = detail});
+    return KAFKA_NONE;
+}
+
 static void write_markers(const struct services *services, struct request *request,
+                          enum kafka_error refusal,
                           const struct write_txn_markers_request_marker *sent,
                           struct write_txn_markers_response_marker *out) {
     struct marker marker = {
@@ -60,7 +77,6 @@ static void write_markers(const struct services *services, struct request *reque
         .coordinator_epoch = MIN(sent->coordinator_epoch, TXN_COORDINATOR_EPOCH),
         .timestamp = clock_wall_ms(services->host.clock),
     };
-    bool is_valid = sent->producer_id >= 0 && sent->producer_epoch >= 0;
     out->producer_id = sent->producer_id;
     out->topics.items = write_txn_markers_response_topic_array(&request->arena, sent->topics.count);
     ARRAY_EACH(topic, &sent->topics) {
@@ -70,9 +86,7 @@ static void write_markers(const struct services *services, struct request *reque
             &request->arena, topic->partition_indexes.count);
         ARRAY_EACH(index, &topic->partition_indexes) {
             struct txn_partition target = {topic->name, *index};
-            enum kafka_error error = is_valid
-                                         ? txn_service_mark(services->txn_service, target, &marker)
-                                         : KAFKA_INVALID_REQUEST;
+            enum kafka_error error = refusal ?: write_marker(services, request, target, &marker);
             answers->partitions.items[answers->partitions.count++] =
                 (struct write_txn_markers_response_partition){
                     *index, (int16_t)request_count_error(request, error)};
@@ -80,7 +94,8 @@ static void write_markers(const struct services *services, struct request *reque
     }
 }
 
-void handle_write_txn_markers(const struct services *services, struct request *request) {
+static void answer_markers(const struct services *services, struct request *request,
+                           enum kafka_error refusal) {
     const struct write_txn_markers_request *body = request->body;
     size_t count = 0;
     ARRAY_EACH(sent, &body->markers) {
@@ -93,9 +108,19 @@ void handle_write_txn_markers(const struct services *services, struct request *r
     response->markers.items =
         write_txn_markers_response_marker_array(&request->arena, body->markers.count);
     ARRAY_EACH(sent, &body->markers) {
-        write_markers(services, request, sent, &response->markers.items[response->markers.count++]);
+        write_markers(services, request, refusal, sent,
+                      &response->markers.items[response->markers.count++]);
     }
     reply_when_durable(errand_new(services, request, (struct task){0}), response);
+}
+
+void handle_write_txn_markers(const struct services *services, struct request *request) {
+    answer_markers(services, request, KAFKA_NONE);
+}
+
+void refuse_write_txn_markers(const struct services *services, struct request *request,
+                              enum kafka_error error) {
+    answer_markers(services, request, error);
 }
 
 static void list_producers(struct partition *partition, struct arena *arena,
@@ -118,29 +143,38 @@ static void list_producers(struct partition *partition, struct arena *arena,
     ARRAY_DEINIT(&states);
 }
 
-static void describe_topic_producers(const struct errand *errand,
+static int compare_indexes(const void *left, const void *right) {
+    int32_t a = *(const int32_t *)left;
+    int32_t b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void describe_topic_producers(const struct errand *errand, enum repeat topic_repeat,
                                      const struct describe_producers_request_topic *sent,
                                      struct describe_producers_response_topic *out) {
     struct arena *arena = &errand->request->arena;
-    AUTO(topic) *topic = topics_find(errand->services->topics, sent->name);
     struct error cause;
-    bool is_valid = topic_name_check(sent->name, &cause);
+    struct found_topic found = {.error = KAFKA_INVALID_TOPIC_EXCEPTION};
+    if (topic_name_check(sent->name, &cause)) {
+        found = access_topic(errand->services, errand->request, sent->name);
+    }
+    const enum repeat *repeat = REPEATS_IN(arena, sent->partition_indexes, compare_indexes);
     out->name = sent->name;
     out->partitions.items =
         describe_producers_response_partition_array(arena, sent->partition_indexes.count);
     ARRAY_EACH(index, &sent->partition_indexes) {
         struct describe_producers_response_partition *answer =
             &out->partitions.items[out->partitions.count++];
-        struct partition *partition = topic_partition(topic, *index);
-        enum kafka_error error = KAFKA_NONE;
-        if (partition == NULL) {
-            error = is_valid ? KAFKA_UNKNOWN_TOPIC_OR_PARTITION : KAFKA_INVALID_TOPIC_EXCEPTION;
-        } else if (arena->held_bytes > ANSWER_BYTES_MAX) {
+        enum kafka_error error = found_partition_error(found, *index);
+        bool has_room = repeat_is_affordable(*repeat++, arena) &&
+                        repeat_is_affordable(topic_repeat, arena) &&
+                        arena->held_bytes <= ANSWER_BYTES_MAX;
+        if (error == KAFKA_NONE && !has_room) {
             error = KAFKA_INVALID_REQUEST;
             answer->error_message =
                 BYTES_LITERAL("the reply is too large; ask for fewer partitions");
-        } else {
-            list_producers(partition, arena, answer);
+        } else if (error == KAFKA_NONE) {
+            list_producers(topic_partition(found.topic, *index), arena, answer);
         }
         answer->partition_index = *index;
         answer->error_code = (int16_t)request_count_error(errand->request, error);
@@ -154,8 +188,10 @@ static void describe_producers(struct task *task) {
     struct describe_producers_response *response =
         ARENA_NEW(arena, struct describe_producers_response);
     response->topics.items = describe_producers_response_topic_array(arena, body->topics.count);
+    const enum repeat *repeat = REPEATS_IN(arena, body->topics, repeats_compare_names);
     ARRAY_EACH(sent, &body->topics) {
-        describe_topic_producers(errand, sent, &response->topics.items[response->topics.count++]);
+        describe_topic_producers(errand, *repeat++, sent,
+                                 &response->topics.items[response->topics.count++]);
     }
     reply_when_durable(errand, response);
 }
@@ -169,8 +205,9 @@ void handle_describe_producers(const struct services *services, struct request *
     executor_post(services->host.executor, &errand_new(services, request, task)->task);
 }
 
-static void describe_transaction(const struct txn *txn, struct arena *arena,
+static void describe_transaction(struct request *request, const struct txn *txn,
                                  struct describe_transactions_response_transaction_state *out) {
+    struct arena *arena = &request->arena;
     out->transaction_state = bytes_of(txn_state_name(txn->state));
     out->transaction_timeout_ms = txn->timeout_ms;
     out->transaction_start_time_ms = txn->start_wall_ms;
@@ -184,6 +221,7 @@ static void describe_transaction(const struct txn *txn, struct arena *arena,
         topic->partitions.count = txn_partitions_run(txn->partitions, next);
         topic->partitions.items = ARENA_ARRAY(arena, int32_t, topic->partitions.count);
         ARRAY_EACH(index, &topic->partitions) *index = txn->partitions.items[next++].index;
+        if (!access_shows(request, ACL_TOPIC, topic->topic)) out->topics.count--;
     }
 }
 
@@ -195,16 +233,21 @@ static void describe_transactions(struct task *task) {
         ARENA_NEW(arena, struct describe_transactions_response);
     response->transaction_states.items = describe_transactions_response_transaction_state_array(
         arena, body->transactional_ids.count);
+    const enum repeat *repeat = REPEATS_IN(arena, body->transactional_ids, repeats_compare_names);
     ARRAY_EACH(id, &body->transactional_ids) {
         struct describe_transactions_response_transaction_state *out =
             &response->transaction_states.items[response->transaction_states.count++];
         struct txn txn;
-        enum kafka_error error = arena->held_bytes > ANSWER_BYTES_MAX
-                                     ? KAFKA_INVALID_REQUEST
-                                     : txns_describe(errand->services->txns, *id, arena, &txn);
+        bool has_room =
+            repeat_is_affordable(*repeat++, arena) && arena->held_bytes <= ANSWER_BYTES_MAX;
+        enum kafka_error error = access_check(errand->request, ACL_TRANSACTIONAL_ID, *id);
+        if (error == KAFKA_NONE) {
+            error = has_room ? txns_describe(errand->services->txns, *id, arena, &txn)
+                             : KAFKA_INVALID_REQUEST;
+        }
         out->transactional_id = *id;
         out->error_code = (int16_t)request_count_error(errand->request, error);
-        if (error == KAFKA_NONE) describe_transaction(&txn, arena, out);
+        if (error == KAFKA_NONE) describe_transaction(errand->request, &txn, out);
     }
     reply_when_durable(errand, response);
 }
@@ -263,6 +306,7 @@ static enum kafka_error list_matches(const struct errand *errand,
     ARRAY_EACH(each, &all) {
         const struct txn *txn = &each->txn;
         if ((states & (1U << txn->state)) == 0) continue;
+        if (!access_shows(errand->request, ACL_TRANSACTIONAL_ID, each->id)) continue;
         if (id_count > 0 && !bsearch(&txn->producer.id, ids, id_count, sizeof *ids, compare_ids)) {
             continue;
         }

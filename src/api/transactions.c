@@ -1,6 +1,8 @@
 #include "api/transactions.h"
 
+#include "api/access.h"
 #include "api/records.h"
+#include "api/refusals.h"
 #include "group/coordinator.h"
 #include "store/store.h"
 #include "txn/coordinator.h"
@@ -17,6 +19,8 @@ struct pending {
     const struct services *services;
     struct request *request;
     struct txn_call call;
+    struct found_topic
+        *topics; /* AddPartitionsToTxn: for each that it names, unless it is refused. */
     struct task task;
 };
 
@@ -83,9 +87,10 @@ void handle_init_producer_id(const struct services *services, struct request *re
     reply_to_init(&pending->task);
 }
 
-static enum kafka_error check_partition(const struct topic *topic, int32_t index) {
-    if (topic_partition(topic, index) == NULL) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-    return topic->is_internal ? KAFKA_TOPIC_AUTHORIZATION_FAILED : KAFKA_NONE;
+static enum kafka_error check_partition(struct found_topic found, int32_t index) {
+    enum kafka_error error = found_partition_error(found, index);
+    if (error != KAFKA_NONE) return error;
+    return found.topic->is_internal ? KAFKA_TOPIC_AUTHORIZATION_FAILED : KAFKA_NONE;
 }
 
 static void reply_to_add_partitions(struct task *task) {
@@ -101,13 +106,13 @@ static void reply_to_add_partitions(struct task *task) {
     response.results_by_topic_v3_and_below.count = body->v3_and_below_topics.count;
     ARRAY_EACH(sent, &body->v3_and_below_topics) {
         bool was_refused = common_error == KAFKA_OPERATION_NOT_ATTEMPTED;
-        AUTO(topic) *topic =
-            was_refused ? topics_find(pending->services->topics, sent->name) : NULL;
+        ptrdiff_t place = sent - body->v3_and_below_topics.items;
         out->name = sent->name;
         out->results_by_partition.items =
             add_partitions_to_txn_response_partition_array(&request->arena, sent->partitions.count);
         ARRAY_EACH(index, &sent->partitions) {
-            enum kafka_error own = was_refused ? check_partition(topic, *index) : KAFKA_NONE;
+            enum kafka_error own =
+                was_refused ? check_partition(pending->topics[place], *index) : KAFKA_NONE;
             out->results_by_partition.items[out->results_by_partition.count++] =
                 (struct add_partitions_to_txn_response_partition){
                     *index, (int16_t)(own != KAFKA_NONE ? own : common_error)};
@@ -131,11 +136,14 @@ void handle_add_partitions_to_txn(const struct services *services, struct reques
     };
     struct pending *pending =
         pending_new(services, request, body->v3_and_below_transactional_id, event);
+    pending->topics =
+        ARENA_ARRAY(&request->arena, struct found_topic, body->v3_and_below_topics.count);
     ARRAY_EACH(sent, &body->v3_and_below_topics) {
-        AUTO(topic) *topic = topics_find(services->topics, sent->name);
+        struct found_topic found = access_topic(services, request, sent->name);
+        pending->topics[sent - body->v3_and_below_topics.items] = found;
         ARRAY_EACH(index, &sent->partitions) {
             *next++ = (struct txn_partition){sent->name, *index};
-            if (check_partition(topic, *index) == KAFKA_NONE) continue;
+            if (check_partition(found, *index) == KAFKA_NONE) continue;
             pending->call.error = KAFKA_OPERATION_NOT_ATTEMPTED;
         }
     }
@@ -196,4 +204,31 @@ void handle_end_txn(const struct services *services, struct request *request) {
                               .producer = {body->producer_id, body->producer_epoch},
                               .is_v2 = request->version >= END_VERSION_V2};
     submit(pending_new(services, request, body->transactional_id, event), reply_to_end);
+}
+
+static struct task *refused(const struct services *services, struct request *request,
+                            enum kafka_error error) {
+    struct pending *pending = pending_new(services, request, bytes_of(NULL), (struct txn_event){0});
+    pending->call.error = error;
+    return &pending->task;
+}
+
+void refuse_init_producer_id(const struct services *services, struct request *request,
+                             enum kafka_error error) {
+    reply_to_init(refused(services, request, error));
+}
+
+void refuse_add_partitions_to_txn(const struct services *services, struct request *request,
+                                  enum kafka_error error) {
+    reply_to_add_partitions(refused(services, request, error));
+}
+
+void refuse_add_offsets_to_txn(const struct services *services, struct request *request,
+                               enum kafka_error error) {
+    reply_to_add_offsets(refused(services, request, error));
+}
+
+void refuse_end_txn(const struct services *services, struct request *request,
+                    enum kafka_error error) {
+    reply_to_end(refused(services, request, error));
 }

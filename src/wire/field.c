@@ -115,6 +115,12 @@ struct field_array field_read_array(struct decoder *in, const char *name, bool m
         fail_field(in, name, "a count is larger than the data");
         return (struct field_array){0};
     }
+    if (count > in->item_count_left) {
+        in->is_over_limit = true;
+        fail_field(in, name, "the lists have more entries than max.request.items");
+        return (struct field_array){0};
+    }
+    in->item_count_left -= count;
     size_t size = count * item_bytes;
     size_t charge = MAX(size, _Alignof(max_align_t));
     if (charge > in->arena_bytes_left) {

@@ -9,6 +9,7 @@ struct decoder {
     struct reader *reader;
     struct arena *arena;
     size_t arena_bytes_left;
+    size_t item_count_left;
     int version;
     bool is_flexible;
     bool is_over_limit;

@@ -8,6 +8,11 @@ static bool has_version(const struct message_type *type, int version) {
 
 bool message_decode(const struct message_type *type, int version, struct reader *in,
                     struct arena *arena, void *out, struct error *err) {
+    return message_decode_within(type, version, SIZE_MAX, in, arena, out, err);
+}
+
+bool message_decode_within(const struct message_type *type, int version, size_t item_count_max,
+                           struct reader *in, struct arena *arena, void *out, struct error *err) {
     if (!has_version(type, version)) {
         return error_set(err, ERR_UNSUPPORTED, "%s has no version %d", type->name, version);
     }
@@ -16,6 +21,7 @@ bool message_decode(const struct message_type *type, int version, struct reader 
         .reader = in,
         .arena = arena,
         .arena_bytes_left = MIN(allowance, (size_t)MESSAGE_ARENA_BYTES_MAX),
+        .item_count_left = item_count_max,
         .version = version,
         .is_flexible = version >= type->first_flexible_version,
     };

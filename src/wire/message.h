@@ -43,6 +43,12 @@ struct message_type {
 MUST_USE bool message_decode(const struct message_type *type, int version, struct reader *in,
                              struct arena *arena, void *out, struct error *err);
 
+/* The same, with ERR_LIMIT also if all its arrays together have more than `item_count_max` items.
+ */
+MUST_USE bool message_decode_within(const struct message_type *type, int version,
+                                    size_t item_count_max, struct reader *in, struct arena *arena,
+                                    void *out, struct error *err);
+
 /* Appends a message in a version that the type has. Fields of type `records` are borrowed (see
  * writer_borrow), and all else is copied. */
 void message_encode(const struct message_type *type, int version, const void *message,
