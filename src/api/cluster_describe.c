@@ -1,4 +1,5 @@
 /* DescribeCluster, DescribeLogDirs and ListPartitionReassignments. */
+#include "api/access.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
 #include "partition/partition.h"
@@ -31,7 +32,8 @@ void handle_describe_cluster(const struct services *services, struct request *re
     response.brokers.items = &broker;
     response.brokers.count = 1;
     if (body->include_cluster_authorized_operations) {
-        response.cluster_authorized_operations = AUTHORIZED_ON_CLUSTER;
+        response.cluster_authorized_operations =
+            access_operations(request, ACL_CLUSTER, ACL_CLUSTER_NAME);
     }
     request_reply(request, &response);
 }
@@ -57,7 +59,7 @@ static void add_sizes(struct request *request, const struct topic *topic, const 
 void handle_describe_log_dirs(const struct services *services, struct request *request) {
     const struct describe_log_dirs_request *body = request->body;
     AUTO(topic_list) all = {0};
-    if (body->topics.is_null) all = topics_list(services->topics);
+    if (body->topics.is_null) all = access_topics(services, request);
     struct disk_space space = store_disk_space(services->store);
     struct describe_log_dirs_response_result result = {
         .log_dir = bytes_of(services->settings->data_dir),
@@ -70,7 +72,7 @@ void handle_describe_log_dirs(const struct services *services, struct request *r
         add_sizes(request, *topic, NULL, (size_t)(*topic)->partition_count, &result);
     }
     ARRAY_EACH(asked, &body->topics) {
-        AUTO(topic) *topic = topics_find(services->topics, asked->topic);
+        const struct topic *topic = access_topic(services, request, asked->topic).topic;
         if (topic == NULL) continue;
         add_sizes(request, topic, asked->partitions.items, asked->partitions.count, &result);
     }

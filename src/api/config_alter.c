@@ -1,4 +1,5 @@
 /* AlterConfigs and IncrementalAlterConfigs. Only topics can be altered. */
+#include "api/access.h"
 #include "api/repeats.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
@@ -38,8 +39,11 @@ static const char *find_fault(const struct resource *resource, struct arena *are
         if (repeats[i] != REPEAT_NONE) fault = "is given more than once";
         if (fault != NULL) return arena_format(arena, "config %s %s", QUOTED(edit->name), fault);
     }
-    switch (resource->type) {
-    case RESOURCE_TOPIC: return NULL;
+    return NULL;
+}
+
+static const char *why_fixed(int8_t type) {
+    switch (type) {
     case RESOURCE_BROKER:
     case RESOURCE_BROKER_LOGGER:
         return "a broker's settings cannot change while it runs: restart it with the new ones";
@@ -90,6 +94,10 @@ static struct topic_call *plan(const struct services *services, struct request *
                                 ? find_fault(resource, &request->arena)
                                 : "the request names this resource more than once";
         if (fault != NULL) topic_change_refuse(change, KAFKA_INVALID_REQUEST, fault);
+        if (fault != NULL || resource->type == RESOURCE_TOPIC) continue;
+        enum kafka_error denial = config_check_access(request, resource->type, resource->name);
+        if (denial != KAFKA_NONE) topic_change_refuse(change, denial, ACCESS_DENIED_MESSAGE);
+        topic_change_refuse(change, KAFKA_INVALID_REQUEST, why_fixed(resource->type));
     }
     return call;
 }

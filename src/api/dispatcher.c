@@ -8,6 +8,7 @@ void dispatcher_init(struct dispatcher *dispatcher, struct routes routes,
         const struct api_type *type = api_type_find(route->key);
         CHECK(type != NULL && dispatcher->apis[route->key] == NULL);
         CHECK(route->version_min >= type->version_min && route->version_max <= type->version_max);
+        CHECK(route_is_complete(route));
         struct served_api *api = MEM_NEW(struct served_api);
         api->route = route;
         api->type = type;

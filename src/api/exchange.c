@@ -1,5 +1,6 @@
 #include "api/exchange.h"
 
+#include "api/access.h"
 #include "wire/messages.h"
 
 #include <stdarg.h>
@@ -94,8 +95,10 @@ static bool decode(struct exchange *exchange, struct error *err) {
     }
     if (!bytes_is_null(header.client_id)) request->client_id = header.client_id;
     request->body = arena_alloc(&request->arena, 1, type->request->size);
-    return message_decode(type->request, request->version, &in, &request->arena, request->body,
-                          err);
+    int32_t item_count_max =
+        exchange->owner->dispatcher->services->settings->request_item_count_max;
+    return message_decode_within(type->request, request->version, (size_t)item_count_max, &in,
+                                 &request->arena, request->body, err);
 }
 
 /* Decoded arrays can take many times the room of their frame. */
@@ -126,7 +129,7 @@ void exchange_begin(struct exchange *exchange) {
             return;
         }
         count_large_body(request);
-        exchange->api->route->handle(dispatcher->services, request);
+        access_serve(dispatcher->services, request);
     }
 }
 

@@ -1,5 +1,6 @@
 /* CreateTopics, DeleteTopics and CreatePartitions. Each waits for its outcome, whatever timeout it
  * gives, as that takes only a few syncs. */
+#include "api/access.h"
 #include "api/repeats.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
@@ -37,6 +38,10 @@ static void reply_created(struct topic_call *call) {
         out->error_message = bytes_of(change->message);
         if (change->topic == NULL) continue;
         out->topic_id = change->topic->id;
+        if (!access_allows(call->request, ACL_DESCRIBE_CONFIGS, ACL_TOPIC, change->name)) {
+            out->topic_config_error_code = KAFKA_TOPIC_AUTHORIZATION_FAILED;
+            continue;
+        }
         out->num_partitions = change->topic->partition_count;
         out->replication_factor = 1;
         if (call->request->version >= 5) list_configs(call, change->topic, out);

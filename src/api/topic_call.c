@@ -1,5 +1,7 @@
 #include "api/topic_call.h"
 
+#include "api/access.h"
+
 static void release_changes(void *changes) {
     topic_changes_deinit(changes);
 }
@@ -29,6 +31,7 @@ void topic_change_refuse(struct topic_change *change, enum kafka_error code, con
 
 static void come_back(struct task *task) {
     struct topic_call *call = CONTAINER_OF(task, struct topic_call, task);
+    access_audit_changes(call->services, call->request, &call->changes);
     call->reply(call);
 }
 
@@ -36,6 +39,7 @@ void topic_call_submit(struct topic_call *call, void (*reply)(struct topic_call 
     call->reply = reply;
     call->task = task_on(call->request->loop, come_back);
     call->changes.done = &call->task;
+    access_screen_changes(call->services, call->request, &call->changes);
     topics_change(call->services->topics, &call->changes);
 }
 

@@ -24,7 +24,8 @@ struct topic_change *topic_call_add(struct topic_call *call, enum topic_change_k
 /* Refuses a change before it is submitted. The first refusal stands. */
 void topic_change_refuse(struct topic_change *change, enum kafka_error code, const char *message);
 
-/* Calls `reply`, which must end the request, once every change has its outcome. */
+/* Refuses the changes that the ACLs do not permit, and audits the destructive ones. Calls `reply`,
+ * which must end the request, once every change has its outcome. */
 void topic_call_submit(struct topic_call *call, void (*reply)(struct topic_call *call));
 
 /* A change's error, counted, for the reply. */
