@@ -33,6 +33,7 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
 pkg_check_modules(LOADED_LIBRARIES REQUIRED libcurl>=7.66 libcrypto>=3)
 
 include(src/wire/generate.cmake)
+include(src/admin/embed.cmake)
 include(src/admin/console/embed.cmake)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)

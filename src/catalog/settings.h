@@ -68,6 +68,8 @@ struct broker_settings {
     } listeners;
     bool has_admin;
     struct endpoint admin;
+    const char *admin_allowed_hosts; /* Or NULL. */
+    bool is_admin_open_to_all;
     int32_t network_thread_count; /* 0 for one a core. */
     int32_t io_thread_count;
     int32_t socket_request_max_bytes;

@@ -66,6 +66,11 @@ static const struct setting own_settings[] = {
              "the same names."},
     {"admin.listener", SETTING_STRING, FIELD(admin_text), "127.0.0.1:9644",
      .help = "The HOST:PORT of the admin pages, https://HOST:PORT for TLS, or off."},
+    {"admin.allowed.hosts", SETTING_LIST, FIELD(admin_allowed_hosts),
+     .help = "Further names by which the admin port may be reached without a login, or *. Others "
+             "are refused, so that a web page cannot pose as one of them."},
+    {"admin.allow.anonymous", SETTING_BOOLEAN, FIELD(is_admin_open_to_all), "false",
+     .help = "Lets the admin port listen off loopback although no listener needs a login."},
     {"num.network.threads", SETTING_INT, FIELD(network_thread_count), "0", 0, 256,
      .help = "The threads that serve connections. 0 is one for each core."},
     {"num.io.threads", SETTING_INT, FIELD(io_thread_count), "16", 1, 1024,
