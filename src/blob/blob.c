@@ -96,6 +96,15 @@ bool blob_sync(struct blob *blob, struct error *err) {
     return files == NULL || (spool_sync(&files->data, err) && spool_sync(&files->index, err));
 }
 
+bool blob_measure(struct blob *blob, uint64_t *end_pos, struct error *err) {
+    AUTO(blob_files) *files = blob_is_uploaded(blob) ? NULL : pin(blob);
+    if (files != NULL) {
+        return spool_flush(&files->data, err) && spool_measure(&files->data, end_pos, err);
+    }
+    *end_pos = blob_object(blob).data_bytes;
+    return true;
+}
+
 struct blob_object blob_object(const struct blob *blob) {
     uint64_t generation = blob->generation;
     return (struct blob_object){blob->handle.id, generation, blob->data_bytes, blob->index_bytes};

@@ -73,6 +73,9 @@ size_t blob_tail_bytes(struct blob *blob); /* As for blob_files. */
 MUST_USE bool blob_flush(struct blob *blob, struct error *err);
 MUST_USE bool blob_sync(struct blob *blob, struct error *err); /* What has been flushed. */
 
+/* Where the data of a finished blob ends. Blocks. */
+MUST_USE bool blob_measure(struct blob *blob, uint64_t *end_pos, struct error *err);
+
 /* Sets `*is_stored` if any of it came from a file or the bucket, and else leaves it alone. */
 MUST_USE bool blob_read(struct blob *blob, uint64_t pos, uint8_t *out, size_t size,
                         struct read_mode mode, bool *is_stored, struct error *err);

@@ -24,13 +24,17 @@ void blob_table_return_changes(struct blob_table *table, struct blob_changes *ch
     ARRAY_DEINIT(&newer.rows);
 }
 
-static bool is_in_use(struct blob_table *table, uint64_t id) {
+bool blob_table_is_in_use(struct blob_table *table, uint64_t id) {
     LOCK_SCOPE(&table->mutex);
     return blob_table_find_locked(table, id) != NULL;
 }
 
+bool blob_table_has_undeletable(struct blob_table *table) {
+    return table->has_undeletable;
+}
+
 static bool remove_doomed(struct blob_table *table, struct blob *blob, struct error *err) {
-    if (is_in_use(table, blob->handle.id)) return true;
+    if (blob_table_is_in_use(table, blob->handle.id)) return true;
     AUTO_FREE char *keys_path = blob_keys_path(blob);
     return disk_remove(table->disk, keys_path, err) && blob_remove_files(blob, err);
 }
@@ -58,6 +62,7 @@ void blob_table_settle(struct blob_table *table, struct blob_changes *changes) {
         }
     }
     changes->doomed.count = left_count;
+    table->has_undeletable = left_count > 0;
     if (left_count > 0) logger_warn("cannot delete %zu blobs: %s", left_count, err.text);
     blob_table_return_changes(table, changes);
 }
@@ -171,7 +176,7 @@ static bool remove_litter(struct blob_table *table, const char *name, struct err
     char *suffix = NULL;
     uint64_t id = strtoull(name, &suffix, 16);
     bool is_litter = strcmp(suffix, SCRATCH_SUFFIX) == 0 ||
-                     (strcmp(suffix, BLOB_KEYS_SUFFIX) == 0 && !is_in_use(table, id));
+                     (strcmp(suffix, BLOB_KEYS_SUFFIX) == 0 && !blob_table_is_in_use(table, id));
     AUTO_FREE char *path = mem_format("%s/%s", table->home.dir.path, name);
     return !is_litter || disk_remove(table->disk, path, err);
 }

@@ -57,6 +57,8 @@ struct blob_changes {
     struct object_rows rows;     /* In order. */
 };
 
+bool blob_table_is_in_use(struct blob_table *table, uint64_t id);
+bool blob_table_has_undeletable(struct blob_table *table); /* As of the last settling. */
 bool blob_table_has_doomed(struct blob_table *table);
 struct blob_changes blob_table_take_changes(struct blob_table *table);
 void blob_table_return_changes(struct blob_table *table, struct blob_changes *changes);

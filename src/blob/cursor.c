@@ -33,6 +33,7 @@ bool extent_search_index(const struct extent *extent, int64_t offset, struct rea
         }
         low = middle + 1;
         if (entry.pos >= extent->start_pos) *last = entry;
+        last->wall_s = MAX(entry.wall_s, (uint32_t)(extent->first_wall_ms / 1000));
     }
     *count = low;
     return true;

@@ -148,3 +148,53 @@ bool extent_max_timestamp(const struct extent *extent, struct offset_range offse
     *out = search.found.timestamp;
     return true;
 }
+
+bool extent_second_at(const struct extent *extent, int64_t offset, int64_t *wall_s,
+                      struct error *err) {
+    uint32_t count = 0;
+    struct index_entry entry;
+    if (!extent_search_index(extent, offset, READ_BLOCKING, &count, &entry, err)) return false;
+    *wall_s = entry.wall_s;
+    return true;
+}
+
+/* Leaves `*out` alone if the extent has no such batch. The first of each second has an entry. */
+static bool search_second(const struct extent *extent, int64_t wall_s, int64_t *out,
+                          struct error *err) {
+    uint32_t low = 0;
+    struct index_entry entry;
+    if (!extent_search_index(extent, extent->offsets.start, READ_BLOCKING, &low, &entry, err)) {
+        return false;
+    }
+    if (entry.wall_s >= wall_s) {
+        *out = extent->offsets.start;
+        return true;
+    }
+    for (uint32_t high = extent->index_count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (!blob_read_index(blob_of(extent->blob), middle, 1, READ_BLOCKING, &entry, err)) {
+            return false;
+        }
+        if (entry.pos < extent->end_pos && entry.wall_s < wall_s) {
+            low = middle + 1;
+            continue;
+        }
+        high = middle;
+        if (entry.pos < extent->end_pos) *out = entry.offset;
+    }
+    return true;
+}
+
+bool log_search_second(const struct view *view, int64_t wall_s, int64_t *out, struct error *err) {
+    *out = view->bounds.end;
+    for (size_t i = 0; i < view_extent_count(view) && *out == view->bounds.end; i++) {
+        const struct extent *extent = view_extent(view, i);
+        if (extent->last_wall_ms / 1000 < wall_s) continue;
+        if (extent->first_wall_ms / 1000 >= wall_s) {
+            *out = extent->offsets.start;
+        } else if (!search_second(extent, wall_s, out, err)) {
+            return false;
+        }
+    }
+    return true;
+}

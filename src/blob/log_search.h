@@ -19,6 +19,16 @@ MUST_USE bool log_search_time(const struct view *view, struct offset_range offse
 MUST_USE bool log_search_latest(const struct view *view, struct offset_range offsets,
                                 struct read_mode mode, struct found_record *out, struct error *err);
 
+/* The offset of the first batch that was appended in second `wall_s` of the broker's clock or
+ * later, or else the end. It may lie below the start. Blocks. */
+MUST_USE bool log_search_second(const struct view *view, int64_t wall_s, int64_t *out,
+                                struct error *err);
+
+/* The second in which the batch that holds `offset`, or the one before a hole there, was appended.
+ * Blocks. */
+MUST_USE bool extent_second_at(const struct extent *extent, int64_t offset, int64_t *wall_s,
+                               struct error *err);
+
 /* The largest timestamp in a part of one extent, or -1. Blocks. */
 MUST_USE bool extent_max_timestamp(const struct extent *extent, struct offset_range offsets,
                                    int64_t *out, struct error *err);

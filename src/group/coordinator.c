@@ -160,6 +160,10 @@ bool groups_have_topic(struct groups *groups) {
     return topic != NULL;
 }
 
+void groups_prepare(struct groups *groups) {
+    job_request(&groups->context.job);
+}
+
 static void finish_creation(struct task *task) {
     struct groups *groups = CONTAINER_OF(task, struct groups, created);
     bool has_failed = groups->creation.error != KAFKA_NONE;
@@ -241,6 +245,18 @@ void groups_copy_offsets(struct groups *groups, struct bytes id, struct group_la
     }
     int32_t count = groups_partition_count(groups);
     for (int32_t i = 0; i < count; i++) shard_driver_copy_offsets(groups->drivers[i], id, out);
+}
+
+bool groups_save_offsets(struct groups *groups, struct snapshot *snapshot) {
+    bool is_whole = true;
+    int32_t count = groups_partition_count(groups);
+    for (int32_t i = 0; i < count; i++) is_whole &= shard_driver_save(groups->drivers[i], snapshot);
+    return is_whole;
+}
+
+bool groups_restore_offsets(struct groups *groups, const struct offsets_restore *restore) {
+    int32_t index = groups_partition_of(groups, restore->items[0].group_id);
+    return shard_driver_restore(groups->drivers[index], restore);
 }
 
 void groups_write_metrics(struct groups *groups, struct writer *page) {

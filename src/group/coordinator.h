@@ -13,6 +13,8 @@
 
 struct group_lags;
 struct groups;
+struct offsets_restore;
+struct snapshot;
 struct store;
 struct topics;
 
@@ -36,6 +38,9 @@ bool groups_is_ready(struct groups *groups);
 
 /* False only if there is no offsets topic, and so no group. */
 bool groups_have_topic(struct groups *groups);
+
+/* Has the offsets topic loaded, if it exists. */
+void groups_prepare(struct groups *groups);
 
 /* Creates the offsets topic if need be, and posts `task` when the coordinator is ready or has
  * failed to get there. Until then the task's link is in use. */
@@ -64,5 +69,11 @@ MUST_USE bool groups_write_marker(struct groups *groups, int32_t partition,
 
 /* For group/lag.h. */
 void groups_copy_offsets(struct groups *groups, struct bytes id, struct group_lags *out);
+
+/* These need a ready coordinator, and are false if a partition that they need is not loaded. The
+ * first adds the committed offsets of its topics to a snapshot that is being made. What the second
+ * writes is durable after a store_await; see group/saved.h. */
+MUST_USE bool groups_save_offsets(struct groups *groups, struct snapshot *snapshot);
+MUST_USE bool groups_restore_offsets(struct groups *groups, const struct offsets_restore *restore);
 
 void groups_write_metrics(struct groups *groups, struct writer *page);

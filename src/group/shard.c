@@ -6,6 +6,7 @@
 #include "group/memory.h"
 #include "group/offsets.h"
 #include "group/records.h"
+#include "group/saved.h"
 
 struct shard *shard_new(const struct group_config *config, struct topic_directory *directory) {
     struct shard *shard = MEM_NEW(struct shard);
@@ -150,6 +151,7 @@ void shard_step(struct shard *shard, const struct group_event *event, struct gro
             group_count_offsets(shard, group);
         }
         break;
+    case GROUP_EVENT_RESTORE: saved_offsets_restore(&step, event->restore); break;
     case GROUP_EVENT_MARKER: offsets_end_txn(shard, event->marker); break;
     }
     records_finish(&step);

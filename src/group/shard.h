@@ -78,6 +78,7 @@ enum group_event_kind {
     GROUP_EVENT_LOADED, /* After the last replay. Starts the members' timeouts. */
     GROUP_EVENT_TOPIC_DELETED,
     GROUP_EVENT_MARKER, /* The log has taken `marker`. */
+    GROUP_EVENT_RESTORE,
 };
 
 struct group_event {
@@ -88,6 +89,7 @@ struct group_event {
     struct uuid random;      /* For a join or a consumer heartbeat that has no member id. */
     struct group_call *call;
     const struct marker *marker;
+    const struct offsets_restore *restore;
 };
 
 /* Zero it before a step. */

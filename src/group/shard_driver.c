@@ -230,6 +230,19 @@ void shard_driver_copy_offsets(struct shard_driver *driver, struct bytes id,
     if (driver->shard != NULL) group_lags_copy(driver->shard, id, out);
 }
 
+bool shard_driver_save(struct shard_driver *driver, struct snapshot *snapshot) {
+    LOCK_SCOPE(&driver->mutex);
+    if (driver->shard != NULL) saved_offsets_add(driver->shard, snapshot);
+    return driver->shard != NULL;
+}
+
+bool shard_driver_restore(struct shard_driver *driver, const struct offsets_restore *restore) {
+    LOCK_SCOPE(&driver->mutex);
+    if (driver->shard == NULL) return false;
+    step_locked(driver, (struct group_event){.kind = GROUP_EVENT_RESTORE, .restore = restore});
+    return true;
+}
+
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total) {
     LOCK_SCOPE(&driver->mutex);
     if (driver->shard == NULL) return false;

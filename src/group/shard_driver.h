@@ -2,6 +2,7 @@
 #pragma once
 
 #include "group/lag.h"
+#include "group/saved.h"
 #include "group/shard.h"
 #include "os/host.h"
 #include "os/job.h"
@@ -38,6 +39,11 @@ MUST_USE bool shard_driver_write_marker(struct shard_driver *driver, const struc
 
 void shard_driver_copy_offsets(struct shard_driver *driver, struct bytes id,
                                struct group_lags *out);
+
+/* See saved.h. False if the shard is not loaded. */
+MUST_USE bool shard_driver_save(struct shard_driver *driver, struct snapshot *snapshot);
+MUST_USE bool shard_driver_restore(struct shard_driver *driver,
+                                   const struct offsets_restore *restore);
 
 /* Adds to `total`. False if the shard is not loaded. */
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total);

@@ -11,7 +11,9 @@
 
 #include "catalog/catalog.h"
 #include "log/log_state.h"
+#include "os/host.h"
 
+struct store;
 struct topics;
 struct txns;
 

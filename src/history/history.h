@@ -29,8 +29,11 @@ struct history_options {
 /* From now on the registry's deletions and changes of settings take undo snapshots. */
 struct history *history_start(const struct history_options *options);
 
-/* Calls that have not begun their change end with ERR_STOPPING. Free it once the registry has
- * stopped too. */
+/* From now on, calls that wait or have not begun end with ERR_STOPPING. For whoever must see its
+ * calls end before the broker can stop. */
+void history_interrupt(struct history *history);
+
+/* Free it once the registry has stopped too. */
 void history_stop(struct history *history, struct task *stopped);
 void history_free(struct history *history);
 
@@ -106,7 +109,7 @@ struct history_call {
      *   ERR_UNAVAILABLE  A coordinator or the bucket does not work.
      * Or ERR_NO_SPACE, ERR_IO, ERR_DAMAGED, ERR_STOPPING. */
     struct error outcome;
-    bool is_changed; /* With an error: a purge has removed the records, and is still erasing. */
+    bool is_changed; /* A purge has removed the records, even if it could not erase them yet. */
     ARRAY(struct history_holder) holders;
 
     /* In a dry run, a new topic has a count but no `partitions`, and a new snapshot's topics are

@@ -12,8 +12,13 @@ void change_encode_head(const struct change *change, struct writer *out) {
         break;
     case CHANGE_TRIM: writer_i64(out, change->offset); break;
     case CHANGE_EXPIRE_PRODUCERS: writer_i64(out, change->wall_ms); break;
+    case CHANGE_REPLACE:
+        writer_i64(out, change->offset);
+        writer_i64(out, change->head_end);
+        break;
     case CHANGE_SEAL:
     case CHANGE_ROLL:
+    case CHANGE_INSTALL:
     case CHANGE_EDIT: break;
     }
 }
@@ -53,6 +58,12 @@ bool change_decode(struct bytes record, struct blob_resolver *blobs, struct chan
     case CHANGE_ROLL: break;
     case CHANGE_EDIT: out->edit = edit_decode(&in, blobs); break;
     case CHANGE_EXPIRE_PRODUCERS: out->wall_ms = reader_i64(&in); break;
+    case CHANGE_INSTALL: out->state = reader_bytes(&in, reader_left(&in)); break;
+    case CHANGE_REPLACE:
+        out->offset = reader_i64(&in);
+        out->head_end = reader_i64(&in);
+        out->head = version_decode(&in, blobs);
+        break;
     default: return error_set(err, ERR_UNSUPPORTED, "a change has unknown kind %d", out->kind);
     }
     if (reader_left(&in) > 0) reader_fail(&in, "bytes are left over");
@@ -62,4 +73,5 @@ bool change_decode(struct bytes record, struct blob_resolver *blobs, struct chan
 void change_deinit(struct change *change) {
     blob_handle_unref(TAKE(change->blob));
     edit_deinit(&change->edit);
+    version_unref(TAKE(change->head));
 }

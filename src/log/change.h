@@ -14,6 +14,8 @@ enum change_kind {
     CHANGE_EDIT = 5,
     CHANGE_EXPIRE_PRODUCERS = 6,
     CHANGE_ROLL = 7,
+    CHANGE_INSTALL = 8, /* Creates a log that has a state from the start. */
+    CHANGE_REPLACE = 9,
 };
 
 /* Each kind uses a few of the fields. */
@@ -21,9 +23,12 @@ struct change {
     enum change_kind kind;
     uint64_t log_id;
     int32_t epoch;   /* CREATE. */
-    int64_t offset;  /* TRIM: the new start. */
+    int64_t offset;  /* TRIM and REPLACE: the new start. For REPLACE, -1 keeps it. */
     int64_t wall_ms; /* APPEND: the time. EXPIRE_PRODUCERS: those idle since before it go. */
     struct edit edit;
+    struct bytes state;   /* INSTALL: an encoded log_state. */
+    struct version *head; /* REPLACE: takes the place of the extents below `head_end`. */
+    int64_t head_end;
 
     struct blob_handle *blob; /* APPEND, as is the rest. If it is not the active blob, it is new. */
     enum index_choice index_choice;
@@ -34,7 +39,7 @@ struct change {
 
 enum { CHANGE_HEAD_BYTES_MAX = 32 };
 
-/* A change is stored as a short head, and then its batch or its edit. */
+/* A change is stored as a short head, and then its batch, edit, state or version. */
 void change_encode_head(const struct change *change, struct writer *out);
 
 /* Sets the batch, and the header and marker that are read from it. */
@@ -44,7 +49,7 @@ MUST_USE bool change_set_batch(struct change *change, struct bytes batch, struct
 MUST_USE bool change_decode(struct bytes record, struct blob_resolver *blobs, struct change *out,
                             struct error *err);
 
-/* Only for a change that owns its blob and edit, as a decoded one does. */
+/* Only for a change that owns its blob, edit and version, as a decoded one does. */
 void change_deinit(struct change *change);
 static inline void change_cleanup(struct change *change) {
     change_deinit(change);

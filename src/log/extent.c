@@ -3,6 +3,7 @@
 #include "base/mem.h"
 
 enum { ABORTED_RANGE_ENCODED_BYTES = 32 };
+enum { FLAG_HAS_HOLES = 1, FLAG_IS_PLAIN = 2 };
 
 /* Shared by copies of an extent, each of which knows how many items are its own. Only the copy that
  * knows of all of them may add one in place. */
@@ -85,10 +86,12 @@ struct placement extent_grow(struct extent *extent, struct index_tip *tip,
     if (extent_size_bytes(extent) == 0) {
         extent->offsets.start = header->base_offset;
         extent->first_wall_ms = extent->last_wall_ms = wall_ms;
+        extent->is_plain = true;
     } else {
         CHECK(header->base_offset >= extent->offsets.end);
         extent->has_holes |= header->base_offset != extent->offsets.end;
     }
+    if (header->attributes & BATCH_TRANSACTIONAL) extent->is_plain = false;
     extent->end_pos += header->size;
     extent->offsets.end = batch_end_offset(header);
     extent->first_wall_ms = MIN(extent->first_wall_ms, wall_ms);
@@ -153,7 +156,8 @@ void extent_encode(const struct extent *extent, struct writer *out) {
     writer_i64(out, extent->first_wall_ms);
     writer_i64(out, extent->last_wall_ms);
     writer_u32(out, extent->index_count);
-    writer_u8(out, extent->has_holes);
+    writer_u8(out,
+              (extent->has_holes ? FLAG_HAS_HOLES : 0) | (extent->is_plain ? FLAG_IS_PLAIN : 0));
     writer_u32(out, extent->aborted_count);
     for (uint32_t i = 0; i < extent->aborted_count; i++) {
         const struct aborted_range *range = &extent->aborted->items[i];
@@ -175,7 +179,9 @@ struct extent extent_decode(struct reader *in, struct blob_resolver *blobs) {
     extent.first_wall_ms = reader_i64(in);
     extent.last_wall_ms = reader_i64(in);
     extent.index_count = reader_u32(in);
-    extent.has_holes = reader_u8(in) != 0;
+    uint8_t flags = reader_u8(in);
+    extent.has_holes = flags & FLAG_HAS_HOLES;
+    extent.is_plain = flags & FLAG_IS_PLAIN;
     for (size_t left = reader_count(in, ABORTED_RANGE_ENCODED_BYTES); left > 0; left--) {
         struct aborted_range range;
         range.producer_id = reader_i64(in);

@@ -52,6 +52,7 @@ struct extent {
     int64_t first_wall_ms, last_wall_ms; /* Its batches were appended between these, included. */
     uint32_t index_count;                /* It may use this many of the blob's index entries. */
     bool has_holes;                      /* If not, each batch begins where the last ended. */
+    bool is_plain;                       /* It is known to hold no batch of a transaction. */
     uint32_t aborted_count;
     struct aborted_list *aborted; /* The ranges whose markers it holds, by marker offset. */
 };

@@ -2,7 +2,9 @@
 
 #include "base/envelope.h"
 
-static const struct envelope STATE_ENVELOPE = {"VRVL", 1};
+/* Version 2 adds the lineage, and is written only for a log that has one. */
+static const struct envelope STATE_ENVELOPE = {"VRVL", 2};
+static const struct envelope FIRST_ENVELOPE = {"VRVL", 1};
 
 void log_state_init(struct log_state *state, uint64_t id, int32_t epoch) {
     *state = (struct log_state){.id = id, .version = version_new(epoch)};
@@ -12,6 +14,40 @@ void log_state_deinit(struct log_state *state) {
     version_unref(TAKE(state->version));
     extent_deinit(&state->active);
     producers_deinit(&state->producers);
+    lineage_deinit(&state->lineage);
+}
+
+struct log_state log_state_copy(const struct log_state *state) {
+    bool has_active = extent_size_bytes(&state->active) > 0;
+    struct log_state copy = {
+        .id = state->id,
+        .offsets = state->offsets,
+        .version = has_active ? version_add_extent(state->version, &state->active)
+                              : version_ref(state->version),
+        .lineage = lineage_copy(&state->lineage),
+    };
+    producers_copy_open(&state->producers, &copy.producers);
+    return copy;
+}
+
+bool log_state_begin(const struct change *change, struct blob_resolver *blobs,
+                     struct log_state *out, struct error *err) {
+    if (change->kind == CHANGE_CREATE) {
+        log_state_init(out, change->log_id, change->epoch);
+        return true;
+    }
+    if (change->kind != CHANGE_INSTALL) {
+        return error_set(err, ERR_DAMAGED, "the checkpoint lacks its log");
+    }
+    AUTO(log_state) state = {0};
+    if (!log_state_decode(change->state, blobs, &state, err)) return false;
+    if (state.id != change->log_id) return error_set(err, ERR_DAMAGED, "it holds another log");
+    *out = TAKE(state);
+    return true;
+}
+
+int64_t log_state_shared_end(const struct log_state *a, const struct log_state *b) {
+    return lineage_shared_end(&a->lineage, a->id, &b->lineage, b->id);
 }
 
 static struct epoch_start last_epoch(const struct log_state *state) {
@@ -46,11 +82,29 @@ bool log_state_must_roll(const struct log_state *state, const struct batch_heade
            header->max_timestamp - state->origin.timestamp > segment_ms;
 }
 
+static bool check_replace(const struct log_state *state, const struct change *change,
+                          struct error *err) {
+    int64_t end = change->head_end;
+    if (end < 0 || end > state->offsets.end || change->offset > end ||
+        version_find(change->head, end) < version_extent_count(change->head)) {
+        return error_set(err, ERR_INVALID, "the new extents do not fit the log");
+    }
+    AUTO(view) view = log_state_view(state);
+    size_t next = view_find(&view, end);
+    bool is_sealed = next <= version_extent_count(state->version);
+    if (is_sealed &&
+        (next == view_extent_count(&view) || view_extent(&view, next)->offsets.start >= end)) {
+        return true;
+    }
+    return error_set(err, ERR_CONFLICT, "no sealed extent ends at offset %" PRId64, end);
+}
+
 bool log_state_check(const struct log_state *state, const struct change *change,
                      struct error *err) {
     AUTO(version) *edited = NULL;
     switch (change->kind) {
     case CHANGE_CREATE:
+    case CHANGE_INSTALL:
         return state->applied_seq == 0 || error_set(err, ERR_INVALID, "the log exists already");
     case CHANGE_APPEND:
         if (change->header.base_offset == state->offsets.end &&
@@ -64,6 +118,7 @@ bool log_state_check(const struct log_state *state, const struct change *change,
         return change->offset <= state->offsets.end ||
                error_set(err, ERR_INVALID, "a trim passes the end");
     case CHANGE_EDIT: return version_apply(state->version, &change->edit, &edited, err);
+    case CHANGE_REPLACE: return check_replace(state, change, err);
     case CHANGE_SEAL:
     case CHANGE_ROLL:
     case CHANGE_EXPIRE_PRODUCERS: break;
@@ -125,24 +180,36 @@ static void edit(struct log_state *state, const struct edit *checked) {
     set_version(state, next);
 }
 
+/* A trim that has passed the head meanwhile stands, as it has dropped later records too. */
+static void replace(struct log_state *state, const struct change *change) {
+    if (change->offset >= 0 && state->offsets.start <= change->head_end) {
+        state->offsets.start = change->offset;
+    }
+    AUTO(version) *joined = version_replace_head(state->version, change->head_end, change->head);
+    set_version(state, version_trim(joined, state->offsets.start));
+}
+
 struct placement log_state_apply(struct log_state *state, const struct change *change,
                                  uint64_t seq) {
     CHECK(change->log_id == state->id && seq > state->applied_seq);
     state->applied_seq = seq;
     switch (change->kind) {
-    case CHANGE_CREATE: break;
+    case CHANGE_CREATE:
+    case CHANGE_INSTALL: break;
     case CHANGE_APPEND: return append(state, change);
     case CHANGE_TRIM: trim(state, change->offset); break;
     case CHANGE_SEAL: seal(state); break;
     case CHANGE_ROLL: roll(state); break;
     case CHANGE_EDIT: edit(state, &change->edit); break;
+    case CHANGE_REPLACE: replace(state, change); break;
     case CHANGE_EXPIRE_PRODUCERS: producers_drop_idle(&state->producers, change->wall_ms); break;
     }
     return (struct placement){0};
 }
 
 void log_state_encode(const struct log_state *state, struct writer *out) {
-    size_t start_pos = envelope_begin(&STATE_ENVELOPE, out);
+    bool has_lineage = state->lineage.count > 0;
+    size_t start_pos = envelope_begin(has_lineage ? &STATE_ENVELOPE : &FIRST_ENVELOPE, out);
     writer_u64(out, state->id);
     writer_u64(out, state->applied_seq);
     writer_i64(out, state->offsets.start);
@@ -155,6 +222,7 @@ void log_state_encode(const struct log_state *state, struct writer *out) {
     writer_i64(out, state->origin.wall_ms);
     writer_i64(out, state->origin.timestamp);
     producers_encode(&state->producers, out);
+    if (has_lineage) lineage_encode(&state->lineage, out);
     envelope_end(start_pos, out);
 }
 
@@ -186,6 +254,7 @@ bool log_state_decode(struct bytes bytes, struct blob_resolver *blobs, struct lo
     state.origin.wall_ms = reader_i64(&in);
     state.origin.timestamp = reader_i64(&in);
     producers_decode(&state.producers, &in);
+    if (reader_left(&in) > 0) state.lineage = lineage_decode(&in);
     if (reader_ok(&in) && !is_consistent(&state)) reader_fail(&in, "its offsets disagree");
     if (!envelope_close(&in, err)) return false;
     *out = TAKE(state);

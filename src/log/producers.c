@@ -139,6 +139,15 @@ static void open_txn(struct producers *producers, struct producer *producer, int
     list_insert(&producers->open, &producer->open_link, next);
 }
 
+void producers_copy_open(const struct producers *producers, struct producers *out) {
+    LIST_EACH(link, &producers->open) {
+        const struct producer *source = CONTAINER_OF(link, struct producer, open_link);
+        struct producer *copy = add(out, source->id);
+        copy->state = source->state;
+        list_append(&out->open, &copy->open_link);
+    }
+}
+
 bool producers_apply(struct producers *producers, const struct batch_header *header,
                      const struct marker *marker, int64_t wall_ms, struct aborted_range *aborted) {
     if (header->producer_id < 0) return false;

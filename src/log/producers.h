@@ -52,6 +52,9 @@ const struct producer_state *producers_find(const struct producers *producers, i
 size_t producers_count(const struct producers *producers);
 void producers_list(const struct producers *producers, struct producer_states *out);
 
+/* Fills the empty `out` with those that have an open transaction. */
+void producers_copy_open(const struct producers *producers, struct producers *out);
+
 /* The first offset of the oldest open transaction, or else `end_offset`. */
 int64_t producers_stable_offset(const struct producers *producers, int64_t end_offset);
 

@@ -141,6 +141,35 @@ struct version *version_trim(const struct version *base, int64_t offset) {
     return version;
 }
 
+struct version *version_splice(const struct version *base, size_t first, size_t end,
+                               const struct extents *outputs) {
+    struct version *version = version_next(base, 0, first);
+    copy_extents(version, outputs->items, 0, outputs->count);
+    copy_extents(version, base->extents.items, end, base->extents.count);
+    CHECK_SLOW(extents_ascend(&version->extents));
+    return version;
+}
+
+struct version *version_replace_head(const struct version *base, int64_t offset,
+                                     const struct version *head) {
+    struct version *version = version_splice(base, 0, version_find(base, offset), &head->extents);
+    version->mark = head->mark;
+    version->mark.cut_count = base->mark.cut_count + 1;
+    return version;
+}
+
+struct version *version_end_at(const struct version *base, int64_t offset) {
+    struct version *version = version_next(base, 0, base->extents.count);
+    version->mark.offset = MIN(version->mark.offset, offset);
+    struct epoch_start *epochs = version->epochs.items;
+    CHECK(epochs != NULL);
+    while (version->epochs.count > 1 && epochs[version->epochs.count - 1].offset > offset) {
+        version->epochs.count--;
+    }
+    epochs[0].offset = MIN(epochs[0].offset, offset);
+    return version;
+}
+
 static bool holds_inputs(const struct version *base, size_t first, const struct extents *inputs) {
     if (inputs->count > base->extents.count - first) return false;
     for (size_t i = 0; i < inputs->count; i++) {
@@ -174,9 +203,7 @@ static bool replace_extents(const struct version *base, const struct edit *edit,
             return error_set(err, ERR_INVALID, "the edit's outputs do not fit its inputs");
         }
     }
-    *out = version_next(base, 0, first);
-    copy_extents(*out, edit->outputs.items, 0, edit->outputs.count);
-    copy_extents(*out, base->extents.items, after, base->extents.count);
+    *out = version_splice(base, first, after, &edit->outputs);
     return true;
 }
 

@@ -24,7 +24,7 @@ void extents_deinit(struct extents *extents);
 
 /* How far compaction has come. */
 struct compaction_mark {
-    int64_t offset;      /* Records below it may have replaced older ones. It never falls. */
+    int64_t offset;      /* Records below may have replaced others. Only a rewind lowers it. */
     int64_t due_wall_ms; /* When there is more to remove below `offset`, or INT64_MAX. */
     uint64_t cut_count;  /* Of the edits so far that were not compactions. */
 };
@@ -73,6 +73,18 @@ struct version *version_trim(const struct version *base, int64_t offset);
  * outputs are out of order or reach outside its inputs' offsets. */
 MUST_USE bool version_apply(const struct version *base, const struct edit *edit,
                             struct version **out, struct error *err);
+
+/* Puts `outputs`, which must fit there, in the place of the extents from index `first` to `end`. */
+struct version *version_splice(const struct version *base, size_t first, size_t end,
+                               const struct extents *outputs);
+
+/* The extents and the mark of `head`, and then the extents of `base` that end after `offset`. It
+ * counts as a cut. */
+struct version *version_replace_head(const struct version *base, int64_t offset,
+                                     const struct version *head);
+
+/* Drops the epochs that begin after `offset`, and lowers the mark to it. */
+struct version *version_end_at(const struct version *base, int64_t offset);
 
 void version_encode(const struct version *version, struct writer *out);
 struct version *version_decode(struct reader *in, struct blob_resolver *blobs); /* Never NULL. */

@@ -20,6 +20,8 @@ struct partition {
     struct refcount refs;
     struct stored_log *log; /* Owned reference. Its mutex guards the fields below. */
     struct view published;
+    bool is_dropped; /* Or handed over. */
+    size_t compaction_hold_count;
     struct list watches;
     ARRAY(struct refusal) refusals; /* Oldest first. */
     int64_t producer_count;         /* As the store was last told. */
@@ -35,7 +37,7 @@ struct pending {
 
 static void count_producers_locked(struct partition *partition) {
     const struct stored_log *log = partition->log;
-    int64_t count = log->is_dropped ? 0 : (int64_t)producers_count(&log->state.producers);
+    int64_t count = partition->is_dropped ? 0 : (int64_t)producers_count(&log->state.producers);
     if (count == partition->producer_count) return;
     store_count_producers(log->store, count - partition->producer_count);
     partition->producer_count = count;
@@ -53,6 +55,10 @@ static struct partition *partition_new(struct stored_log *log) {
 
 struct partition *partition_create(struct store *store) {
     return partition_new(stored_log_create(store));
+}
+
+struct partition *partition_install(struct store *store, struct log_state *state) {
+    return partition_new(stored_log_install(store, state));
 }
 
 bool partition_open(struct store *store, uint64_t log_id, struct partition **out,
@@ -79,17 +85,25 @@ void partition_unref(struct partition *partition) {
     mem_free(partition);
 }
 
-void partition_drop(struct partition *partition) {
-    AUTO(view) retired = {0};
-    struct list wake = {0};
-    LOCK_SCOPE(&partition->log->mutex);
-    stored_log_drop_locked(partition->log);
+/* Returns the last view. Its bounds stay, so that a reader that has not seen the drop yet finds
+ * nothing amiss. */
+static struct view close_locked(struct partition *partition) {
+    struct view retired = partition->published;
+    partition->is_dropped = true;
     count_producers_locked(partition);
-    /* The bounds stay, so that a reader that has not seen the drop yet finds nothing amiss. */
-    retired = partition->published;
     partition->published = (struct view){retired.bounds, version_new(retired.bounds.leader_epoch)};
+    struct list wake = {0};
     watches_fire_locked(&partition->watches, &wake);
     executor_post_all(store_host(partition->log->store).executor, &wake);
+    return retired;
+}
+
+void partition_drop(struct partition *partition) {
+    AUTO(view) retired = {0};
+    LOCK_SCOPE(&partition->log->mutex);
+    if (partition->is_dropped) return;
+    stored_log_drop_locked(partition->log);
+    retired = close_locked(partition);
 }
 
 uint64_t partition_log_id(const struct partition *partition) {
@@ -102,7 +116,7 @@ struct store *partition_store(const struct partition *partition) {
 
 bool partition_is_dropped(struct partition *partition) {
     LOCK_SCOPE(&partition->log->mutex);
-    return partition->log->is_dropped;
+    return partition->is_dropped;
 }
 
 struct view partition_view(struct partition *partition) {
@@ -135,7 +149,7 @@ static void publish(struct journal_entry *entry, struct list *wake) {
     struct pending *pending = CONTAINER_OF(entry, struct pending, entry);
     struct partition *partition = pending->partition;
     mutex_lock(&partition->log->mutex);
-    if (!partition->log->is_dropped) {
+    if (!partition->is_dropped) {
         struct view retired = partition->published;
         partition->published = pending->view;
         pending->view = retired;
@@ -195,7 +209,7 @@ static void note_refusal_locked(struct partition *partition, const struct batch_
 
 void partition_note_refusal(struct partition *partition, const struct batch_header *header) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (!partition->log->is_dropped) note_refusal_locked(partition, header);
+    if (!partition->is_dropped) note_refusal_locked(partition, header);
 }
 
 static void forget_refusal_locked(struct partition *partition, int64_t producer_id) {
@@ -265,7 +279,7 @@ enum kafka_error partition_append(struct partition *partition, const struct appe
     CHECK(change_set_batch(&change, chunk_bytes(append->batch), &err));
 
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition->log->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (partition->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
     const struct log_state *state = &partition->log->state;
     int64_t start = partition->published.bounds.start;
     const struct producer_batch *original =
@@ -299,11 +313,12 @@ struct txn_guard partition_guard_txn(struct partition *partition, int64_t produc
 
 void partition_list_producers(struct partition *partition, struct producer_states *out) {
     LOCK_SCOPE(&partition->log->mutex);
-    producers_list(&partition->log->state.producers, out);
+    if (!partition->is_dropped) producers_list(&partition->log->state.producers, out);
 }
 
 void partition_expire_producers(struct partition *partition, int64_t wall_ms) {
     LOCK_SCOPE(&partition->log->mutex);
+    if (partition->is_dropped) return;
     if (!producers_any_idle(&partition->log->state.producers, wall_ms)) return;
     struct change change = {.kind = CHANGE_EXPIRE_PRODUCERS, .wall_ms = wall_ms};
     accept_locked(partition, &change, NULL, NULL);
@@ -311,7 +326,7 @@ void partition_expire_producers(struct partition *partition, int64_t wall_ms) {
 
 enum kafka_error partition_trim(struct partition *partition, int64_t offset, struct task *durable) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition->log->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (partition->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
     if (offset > partition->published.bounds.end) return KAFKA_OFFSET_OUT_OF_RANGE;
     if (offset <= partition->log->state.offsets.start) {
         await_accepted_locked(partition, durable);
@@ -323,25 +338,17 @@ enum kafka_error partition_trim(struct partition *partition, int64_t offset, str
 }
 
 static bool check_live_locked(const struct partition *partition, struct error *err) {
-    return !partition->log->is_dropped || error_set(err, ERR_NOT_FOUND, "the partition is deleted");
+    return !partition->is_dropped || error_set(err, ERR_NOT_FOUND, "the partition is deleted");
 }
 
-bool partition_seal(struct partition *partition, struct task *durable, struct error *err) {
-    LOCK_SCOPE(&partition->log->mutex);
-    if (!check_live_locked(partition, err)) return false;
-    if (extent_size_bytes(&partition->log->state.active) == 0) {
-        await_accepted_locked(partition, durable);
-    } else {
-        accept_locked(partition, &(struct change){.kind = CHANGE_SEAL}, NULL, durable);
-    }
-    return true;
+static void roll_locked(struct partition *partition) {
+    if (partition->is_dropped || partition->log->state.active.blob == NULL) return;
+    accept_locked(partition, &(struct change){.kind = CHANGE_ROLL}, NULL, NULL);
 }
 
 void partition_roll(struct partition *partition, int64_t wall_ms) {
     LOCK_SCOPE(&partition->log->mutex);
-    const struct log_state *state = &partition->log->state;
-    if (state->active.blob == NULL || state->origin.wall_ms >= wall_ms) return;
-    accept_locked(partition, &(struct change){.kind = CHANGE_ROLL}, NULL, NULL);
+    if (partition->log->state.origin.wall_ms < wall_ms) roll_locked(partition);
 }
 
 bool partition_edit(struct partition *partition, const struct edit *edit, struct task *durable,
@@ -353,7 +360,90 @@ bool partition_edit(struct partition *partition, const struct edit *edit, struct
 
     LOCK_SCOPE(&partition->log->mutex);
     if (!check_live_locked(partition, err)) return false;
+    if (edit->is_compaction && partition->compaction_hold_count > 0) {
+        return error_set(err, ERR_CONFLICT, "records are being removed from the log");
+    }
     if (!log_state_check(&partition->log->state, &change, err)) return false;
     accept_locked(partition, &change, body, durable);
     return true;
+}
+
+struct partition *partition_hand_over(struct partition *partition) {
+    partition_expire_producers(partition, INT64_MAX);
+    AUTO(view) retired = {0};
+    {
+        LOCK_SCOPE(&partition->log->mutex);
+        CHECK(!partition->is_dropped);
+        roll_locked(partition);
+        retired = close_locked(partition);
+    }
+    refcount_add(&partition->log->refs);
+    return partition_new(partition->log);
+}
+
+bool partition_copy(struct partition *partition, struct log_state *out, struct error *err) {
+    LOCK_SCOPE(&partition->log->mutex);
+    if (!check_live_locked(partition, err)) return false;
+    *out = log_state_copy(&partition->log->state);
+    return true;
+}
+
+bool partition_freeze(struct partition *partition, struct log_state *out, struct error *err) {
+    LOCK_SCOPE(&partition->log->mutex);
+    if (!check_live_locked(partition, err)) return false;
+    roll_locked(partition);
+    *out = log_state_copy(&partition->log->state);
+    return true;
+}
+
+void partition_hold_compaction(struct partition *partition) {
+    LOCK_SCOPE(&partition->log->mutex);
+    partition->compaction_hold_count++;
+}
+
+void partition_release_compaction(struct partition *partition) {
+    LOCK_SCOPE(&partition->log->mutex);
+    CHECK(partition->compaction_hold_count > 0);
+    partition->compaction_hold_count--;
+}
+
+bool partition_compaction_is_held(struct partition *partition) {
+    LOCK_SCOPE(&partition->log->mutex);
+    return partition->compaction_hold_count > 0;
+}
+
+bool partition_replace(struct partition *partition, const struct log_state *head,
+                       enum replaced_start start, struct error *err) {
+    AUTO(writer) encoded = {0};
+    version_encode(head->version, &encoded);
+    AUTO(chunk) *body = chunk_copy(store_tails(partition->log->store), writer_result(&encoded));
+    struct change change = {
+        .kind = CHANGE_REPLACE,
+        .offset = start == START_REPLACED ? head->offsets.start : -1,
+        .head = head->version,
+        .head_end = head->offsets.end,
+    };
+    LOCK_SCOPE(&partition->log->mutex);
+    if (!check_live_locked(partition, err)) return false;
+    if (!log_state_check(&partition->log->state, &change, err)) return false;
+    accept_locked(partition, &change, body, NULL);
+    return true;
+}
+
+void partition_abort_open(struct partition *partition) {
+    struct store *store = partition->log->store;
+    struct producer_states producers = {0};
+    partition_list_producers(partition, &producers);
+    ARRAY_EACH(producer, &producers) {
+        if (producer->txn_first_offset < 0) continue;
+        AUTO(writer) batch = {0};
+        batch_marker_write(&(struct marker){MARKER_ABORT, producer->id, producer->epoch,
+                                            MAX(producer->coordinator_epoch, 0),
+                                            clock_wall_ms(store_host(store).clock)},
+                           &batch);
+        AUTO(chunk) *chunk = chunk_copy(store_tails(store), writer_result(&batch));
+        struct append append = {chunk, APPEND_BROKER, SEQUENCE_NONE, INT64_MAX, INT64_MAX};
+        partition_append(partition, &append, NULL, &(struct appended){0});
+    }
+    ARRAY_DEINIT(&producers);
 }

@@ -8,8 +8,7 @@
  * P4: A `durable` task may be NULL. It is posted only if the call succeeds. */
 #pragma once
 
-#include "log/producers.h"
-#include "log/view.h"
+#include "log/log_state.h"
 #include "os/chunk.h"
 #include "store/store.h"
 
@@ -18,6 +17,10 @@ struct partition;
 /* A new, empty log. Wait for store_sync before binding its id in the catalog. */
 struct partition *partition_create(struct store *store);
 
+/* The same, but it begins with the records of `state`, which it takes. That comes of
+ * partition_freeze, maybe by way of a draft. */
+struct partition *partition_install(struct store *store, struct log_state *state);
+
 /* A recovered log, before store_start. ERR_DAMAGED if the store does not have it. */
 MUST_USE bool partition_open(struct store *store, uint64_t log_id, struct partition **out,
                              struct error *err);
@@ -25,6 +28,9 @@ MUST_USE bool partition_open(struct store *store, uint64_t log_id, struct partit
 /* Deletes the log, once nothing durable binds it. Later changes are refused, and watches fire.
  * Views already taken stay readable; later ones hold no data. The caller keeps its reference. */
 void partition_drop(struct partition *partition);
+
+/* To its users this is a drop, but the log lives on in the result, a new reference. */
+struct partition *partition_hand_over(struct partition *partition);
 
 struct partition *partition_ref(struct partition *partition);
 void partition_unref(struct partition *partition);
@@ -92,15 +98,33 @@ void partition_expire_producers(struct partition *partition, int64_t wall_ms);
  * NOT_LEADER_OR_FOLLOWER (dropped), OFFSET_OUT_OF_RANGE (above the high watermark). */
 enum kafka_error partition_trim(struct partition *partition, int64_t offset, struct task *durable);
 
-/* Ends the active extent, so that an edit can name it. Appends go on in the same blob. Fails, as
- * does partition_edit, with ERR_NOT_FOUND if the partition is dropped. */
-MUST_USE bool partition_seal(struct partition *partition, struct task *durable, struct error *err);
-
 /* Ends the active blob if its first batch came before `wall_ms`. The next append begins another. */
 void partition_roll(struct partition *partition, int64_t wall_ms);
 
-/* The outputs' blobs must be synced. ERR_CONFLICT if the inputs are no longer current. */
+/* The outputs' blobs must be synced. ERR_CONFLICT if the inputs are no longer current, and
+ * ERR_NOT_FOUND if the partition is dropped. */
 MUST_USE bool partition_edit(struct partition *partition, const struct edit *edit,
                              struct task *durable, struct error *err);
+
+/* Both give the accepted state, as by log_state_copy, and fail if the partition is dropped. A
+ * freeze first ends the active blob, so that other logs can share all that the copy holds. */
+MUST_USE bool partition_copy(struct partition *partition, struct log_state *out, struct error *err);
+MUST_USE bool partition_freeze(struct partition *partition, struct log_state *out,
+                               struct error *err);
+
+/* Between these two, the edits of compactions are refused. Holds may overlap. */
+void partition_hold_compaction(struct partition *partition);
+void partition_release_compaction(struct partition *partition);
+bool partition_compaction_is_held(struct partition *partition);
+
+enum replaced_start { START_KEPT, START_REPLACED };
+
+/* Puts the extents of `head` in the place of all below its end. The log must have been frozen at
+ * that end, with compaction held since before. New blobs must be synced. */
+MUST_USE bool partition_replace(struct partition *partition, const struct log_state *head,
+                                enum replaced_start start, struct error *err);
+
+/* Appends an abort marker for each open transaction, for a log that has lost its coordinator. */
+void partition_abort_open(struct partition *partition);
 
 struct store *partition_store(const struct partition *partition);

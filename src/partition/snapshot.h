@@ -6,6 +6,7 @@
  *     transactions, which whoever uses them must abort. */
 #pragma once
 
+#include "catalog/catalog.h"
 #include "partition/topics.h"
 
 #define SNAPSHOT_RECORD_KIND "snapshot" /* In the catalog. The key is the name. */
@@ -57,6 +58,7 @@ struct snapshot {
     ARRAY(struct snapshot_topic) topics; /* In order of name. It holds a reference to each. */
 
     /* Private, but for its maker, who puts the name and the offsets' bytes in `arena`. */
+    uint64_t number; /* Orders snapshots, whatever the calendar does. */
     struct refcount refs;
     struct arena arena;
 };
@@ -90,6 +92,23 @@ struct snapshot_list topics_list_snapshots(struct topics *topics);
 
 /* Its record in the catalog. */
 void snapshot_encode(const struct snapshot *snapshot, struct writer *out);
+
+/* That record as it is, for whoever has no store open. All of it is in the arena. */
+struct stored_snapshot {
+    uint64_t number;
+    enum snapshot_kind kind;
+    int64_t created_wall_ms, expires_wall_ms;
+    struct {
+        struct stored_topic {
+            struct catalog_topic topic;
+            struct saved_offsets offsets;
+        } * items;
+        size_t count;
+    } topics;
+};
+
+MUST_USE bool snapshot_decode(struct bytes record, struct arena *arena, struct stored_snapshot *out,
+                              struct error *err);
 
 /* Opens its logs, before store_start. */
 MUST_USE bool snapshot_open(const struct topics_options *options, struct bytes name,

@@ -20,6 +20,35 @@ void topic_init_partitions(struct topic *topic, const struct topic *base, int32_
     }
 }
 
+struct topic *topic_new_like(const struct topic *source) {
+    struct topic *topic = topic_new(bytes_of(source->name), source->id);
+    topic->config = source->config;
+    topic->entries.items = ARENA_ARRAY(&topic->arena, struct config_entry, source->entries.count);
+    ARRAY_EACH(entry, &source->entries) {
+        topic->entries.items[topic->entries.count++] =
+            (struct config_entry){arena_format(&topic->arena, "%s", entry->name),
+                                  arena_format(&topic->arena, "%s", entry->value)};
+    }
+    topic_init_partitions(topic, NULL, source->partition_count);
+    return topic;
+}
+
+static uint64_t limit_of(const struct topic_config *config, int64_t value) {
+    return (config->cleanup_policy & CLEANUP_DELETE) && value >= 0 ? (uint64_t)value : UINT64_MAX;
+}
+
+bool topic_discards_more(const struct topic *before, const struct topic *after) {
+    const struct topic_config *was = &before->config;
+    const struct topic_config *is = &after->config;
+    if (limit_of(is, is->retention_ms) < limit_of(was, was->retention_ms) ||
+        limit_of(is, is->retention_bytes) < limit_of(was, was->retention_bytes)) {
+        return true;
+    }
+    return (is->cleanup_policy & CLEANUP_COMPACT) &&
+           (!(was->cleanup_policy & CLEANUP_COMPACT) ||
+            is->min_compaction_lag_ms < was->min_compaction_lag_ms);
+}
+
 struct topic *topic_ref(struct topic *topic) {
     refcount_add(&topic->refs);
     return topic;

@@ -19,14 +19,11 @@ static bool check_match(const struct catalog *catalog, const struct catalog_cont
     return true;
 }
 
-static bool open_topic(const struct topics_options *options, const struct catalog_topic *stored,
-                       struct topic_table *table, struct error *err) {
+bool topic_recovery_open(const struct topics_options *options, const struct catalog_topic *stored,
+                         struct topic **out, struct error *err) {
     const struct broker_settings *settings = options->settings;
     struct bytes name = bytes_of(stored->name);
     if (!topic_name_check(name, err)) return false;
-    if (topic_table_find_colliding(table, name) || topic_table_find_id(table, stored->id)) {
-        return error_set(err, ERR_DAMAGED, "its name or id is another's too");
-    }
     AUTO(topic) *topic = topic_new(name, stored->id);
     if (!config_entries_edit(stored->entries, (struct config_edits){0}, settings, &topic->arena,
                              &topic->entries, err) ||
@@ -40,12 +37,24 @@ static bool open_topic(const struct topics_options *options, const struct catalo
             return error_wrap(err, "partition %" PRId32, i);
         }
     }
+    *out = TAKE(topic);
+    return true;
+}
+
+static bool open_topic(const struct topics_options *options, const struct catalog_topic *stored,
+                       struct topic_table *table, struct error *err) {
+    if (topic_table_find_colliding(table, bytes_of(stored->name)) ||
+        topic_table_find_id(table, stored->id)) {
+        return error_set(err, ERR_DAMAGED, "its name or id is another's too");
+    }
+    AUTO(topic) *topic = NULL;
+    if (!topic_recovery_open(options, stored, &topic, err)) return false;
     topic_table_replace(table, NULL, topic);
     return true;
 }
 
 static bool recover(const struct topics_options *options, struct topic_table *table,
-                    struct catalog **out, struct error *err) {
+                    struct snapshot_table *snapshots, struct catalog **out, struct error *err) {
     struct local_catalog_options catalog_options = {options->host, options->settings->data_dir};
     if (store_log_count(options->store) == 0) {
         catalog_options.new_cluster_id = store_cluster_id(options->store);
@@ -64,13 +73,21 @@ static bool recover(const struct topics_options *options, struct topic_table *ta
                               QUOTED(bytes_of(stored->name)));
         }
     }
+    ARRAY_EACH(record, &content.records) {
+        if (strcmp(record->kind, SNAPSHOT_RECORD_KIND) != 0) continue;
+        AUTO(snapshot) *snapshot = NULL;
+        if (!snapshot_open(options, record->key, record->value, &snapshot, err)) {
+            return error_wrap(err, "%s: snapshot %s", catalog->location, QUOTED(record->key));
+        }
+        snapshot_table_add(snapshots, snapshot);
+    }
     *out = TAKE(catalog);
     return true;
 }
 
 bool topic_recovery_run(const struct topics_options *options, struct topic_table *table,
-                        struct catalog **out, struct error *err) {
-    if (recover(options, table, out, err)) return true;
+                        struct snapshot_table *snapshots, struct catalog **out, struct error *err) {
+    if (recover(options, table, snapshots, out, err)) return true;
     if (err->code != ERR_DAMAGED && err->code != ERR_NOT_FOUND) return false;
     struct error cause = *err;
     return error_set(err, ERR_DAMAGED,

@@ -2,8 +2,16 @@
 #pragma once
 
 #include "catalog/catalog.h"
+#include "partition/snapshot_table.h"
 #include "partition/topic_table.h"
 
-/* Opens the catalog, and adds its topics to `table`, which the caller empties after a failure. */
+/* Opens the catalog, and adds its topics and snapshots to the tables, which the caller empties
+ * after a failure. */
 MUST_USE bool topic_recovery_run(const struct topics_options *options, struct topic_table *table,
-                                 struct catalog **out, struct error *err);
+                                 struct snapshot_table *snapshots, struct catalog **out,
+                                 struct error *err);
+
+/* One topic, with its partitions. */
+MUST_USE bool topic_recovery_open(const struct topics_options *options,
+                                  const struct catalog_topic *stored, struct topic **out,
+                                  struct error *err);

@@ -115,7 +115,8 @@ static enum kafka_error decide_create(const struct topic_rules *rules,
                                       struct error *why) {
     enum kafka_error code = check_new_name(rules, change->name, why);
     if (code != KAFKA_NONE) return code;
-    struct topic *topic = out->after = topic_new(change->name, random_uuid(rules->random));
+    struct uuid id = change->partitions != NULL ? change->id : random_uuid(rules->random);
+    struct topic *topic = out->after = topic_new(change->name, id);
     code = configure(rules, topic, (struct config_entries){0}, change->edits, why);
     if (code == KAFKA_NONE) code = count_partitions(rules, change, &topic->partition_count, why);
     return code == KAFKA_NONE ? check_room(rules, topic->partition_count, why) : code;
@@ -240,6 +241,8 @@ enum kafka_error topic_rules_decide(const struct topic_rules *rules,
     case TOPIC_GROW:
     case TOPIC_EDIT_CONFIG:
     case TOPIC_REPLACE_CONFIG: code = decide_existing(rules, change, out, why); break;
+    case TOPIC_ADD_SNAPSHOT:
+    case TOPIC_DROP_SNAPSHOT: break;
     }
     if (code != KAFKA_NONE) topic_step_deinit(out);
     return code;

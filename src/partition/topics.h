@@ -1,5 +1,6 @@
-/* The registry of topics: which exist, with what configuration and partitions. Any thread may call,
- * but not under a lock ranked RANK_TOPICS or below.
+/* The registry of topics: which exist, with what configuration and partitions. It keeps their
+ * snapshots too (snapshot.h). Any thread may call, but not under a lock ranked RANK_TOPICS or
+ * below.
  *
  * T1: A `struct topic` never changes. A change publishes a new one, with the same id and the same
  *     partitions at the same indexes. Hold one for a request, and look it up again for the next.
@@ -14,6 +15,7 @@
 
 struct catalog;
 struct partition;
+struct snapshot;
 struct store;
 struct topics;
 
@@ -41,6 +43,12 @@ void topic_unref(struct topic *topic);
 static inline void topic_cleanup(struct topic **topic) {
     topic_unref(*topic);
 }
+
+/* A topic with the name, id and settings of `source`, and room for its partitions. */
+struct topic *topic_new_like(const struct topic *source);
+
+/* Whether the settings of `after` may discard records that those of `before` keep. */
+bool topic_discards_more(const struct topic *before, const struct topic *after);
 
 /* Borrowed from the topic. NULL if `topic` is NULL or has no such partition. */
 static inline struct partition *topic_partition(const struct topic *topic, int32_t index) {
@@ -93,6 +101,8 @@ enum topic_change_kind {
     TOPIC_GROW,
     TOPIC_EDIT_CONFIG,
     TOPIC_REPLACE_CONFIG, /* Keys that the edits leave out go back to their defaults. */
+    TOPIC_ADD_SNAPSHOT,
+    TOPIC_DROP_SNAPSHOT,
 };
 
 /* Where a client wants partitions to be. */
@@ -116,11 +126,19 @@ struct topic_change {
     int32_t replication_factor; /* CREATE: -1 for the default. */
     struct topic_assignments assignments;
     struct config_edits edits; /* CREATE and both kinds of _CONFIG. */
+    bool skips_undo;           /* DELETE: its logs go at once. */
+    /* CREATE may be given its partitions, and then its `id`. ADD_SNAPSHOT names one that has no
+     * name. The logs of both must be synced, and are the caller's to drop after a failure. */
+    struct partition **partitions;
+    struct snapshot *snapshot;
 
     /* The outcome. A change that is submitted with an error is passed over. */
     enum kafka_error error;
-    const char *message; /* NULL unless it failed. */
-    struct topic *topic; /* After the change, or before a DELETE. NULL if it failed. */
+    const char *message;             /* NULL unless it failed. */
+    struct topic *topic;             /* After the change, or before a DELETE. NULL if it failed. */
+    enum error_code storage_failure; /* The cause of KAFKA_STORAGE_ERROR. */
+    bool discards_data;              /* _CONFIG, also in a dry run: see topic_discards_more. */
+    struct snapshot *undo;           /* Taken before a DELETE or such a _CONFIG, or NULL. */
 };
 
 /* Changes that each succeed or fail alone. Zero the private fields. */
@@ -136,7 +154,7 @@ struct topic_changes {
 };
 
 /* Posts `done` when all have their outcome. Until then `changes`, and what it points to, must stay
- * as it is. Afterwards topic_changes_deinit releases the messages and topics.
+ * as it is. Afterwards topic_changes_deinit releases the outcomes.
  *
  * A coordinator gets its topic with one change: {TOPIC_ENSURE, bytes_of(TOPIC_CONSUMER_OFFSETS)}.
  */
@@ -153,3 +171,16 @@ struct topics_watcher {
 
 /* Call it before any change is asked. The watcher must last until the registry has stopped. */
 void topics_watch(struct topics *topics, struct topics_watcher *watcher);
+
+/* Makes the undo snapshots. It is called on a worker, with no lock held, and may block. */
+struct topics_keeper {
+    /* A new snapshot without a name, or NULL for none. For a deletion its partitions are the
+     * topic's own, and the registry hands their logs over. */
+    struct snapshot *(*keep)(struct topics_keeper *keeper, const struct topic *topic,
+                             enum topic_change_kind kind);
+    /* The changes that it was asked about are visible, or have failed. */
+    void (*settle)(struct topics_keeper *keeper);
+};
+
+/* The keeper must last until the registry has stopped. */
+void topics_set_keeper(struct topics *topics, struct topics_keeper *keeper);

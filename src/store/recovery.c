@@ -11,9 +11,21 @@ struct recovery {
     struct store *store;
     struct log_row_reader row_reader;
     struct journal_reader journal_reader;
+    /* A log may be installed with a blob that its source has dropped by then. So the blobs that
+     * have an object or a tail stay in use until the replay ends. */
+    ARRAY(struct blob_handle *) held_blobs;
     bool is_new;
     bool is_flush_failing;
 };
+
+static void recovery_cleanup(struct recovery *recovery) {
+    ARRAY_EACH(blob, &recovery->held_blobs) blob_handle_unref(*blob);
+    ARRAY_DEINIT(&recovery->held_blobs);
+}
+
+static void hold_blob(struct recovery *recovery, uint64_t id) {
+    *ARRAY_PUSH(&recovery->held_blobs) = blob_table_get(recovery->store->blobs, id);
+}
 
 static bool lock_dir(struct store *store, struct error *err) {
     const char *dir = store->options.dir;
@@ -73,7 +85,9 @@ static bool read_row(struct log_row_reader *reader, struct log_row row, struct e
 }
 
 static void read_object(struct log_row_reader *reader, const struct blob_object *object) {
-    blob_table_load_object(CONTAINER_OF(reader, struct recovery, row_reader)->store->blobs, object);
+    struct recovery *recovery = CONTAINER_OF(reader, struct recovery, row_reader);
+    hold_blob(recovery, object->blob_id);
+    blob_table_load_object(recovery->store->blobs, object);
 }
 
 static void read_claims(struct log_row_reader *reader, struct bytes claims) {
@@ -82,22 +96,29 @@ static void read_claims(struct log_row_reader *reader, struct bytes claims) {
     store->claims = bytes_copy(claims);
 }
 
+/* To that blob, in this replay. */
+static bool is_first_append(const struct change *change) {
+    return blob_of(change->blob)->files == NULL;
+}
+
 static bool replay_change(struct recovery *recovery, const struct change *change, uint64_t seq,
                           struct error *err) {
     struct store *store = recovery->store;
     struct stored_log *log = store_find_log(store, change->log_id);
-    if (log == NULL && change->kind == CHANGE_CREATE) {
+    if (log == NULL) {
         struct log_state state;
-        log_state_init(&state, change->log_id, change->epoch);
+        if (!log_state_begin(change, blob_table_resolver(store->blobs), &state, err)) return false;
         log = store_add_log(store, &state);
     }
-    if (log == NULL) return error_set(err, ERR_DAMAGED, "the checkpoint lacks its log");
     if (seq <= log->state.applied_seq) return error_set(err, ERR_DAMAGED, "its log is newer");
     if (!log_state_check(&log->state, change, err)) return false;
 
     store_mark_changed(store, log);
     AUTO(chunk) *batch = NULL;
-    if (change->kind == CHANGE_APPEND) batch = chunk_copy(store->options.tails, change->batch);
+    if (change->kind == CHANGE_APPEND) {
+        batch = chunk_copy(store->options.tails, change->batch);
+        if (is_first_append(change)) hold_blob(recovery, change->blob->id);
+    }
     if (stored_log_apply(log, change, batch, seq) && !recovery->is_flush_failing) {
         /* On a full disk the tails stay in memory, since only a running broker can make room. */
         recovery->is_flush_failing = !blob_table_flush(store->blobs, err);
@@ -165,7 +186,7 @@ static bool begin_incarnation(struct store *store, uint32_t incarnation, struct 
 }
 
 bool store_recover(struct store *store, struct error *err) {
-    struct recovery recovery = {
+    AUTO(recovery) recovery = {
         .store = store,
         .row_reader = {read_row, read_object, read_claims},
         .journal_reader.read = read_record,

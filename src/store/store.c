@@ -20,9 +20,11 @@ static void note_outcome(struct store *store, _Atomic enum error_code *failure, 
 
 static void run_checkpoint(void *context) {
     struct store *store = context;
+    uint64_t ticket = store->checkpoint_ticket;
     struct error err;
     if (store_checkpoint(store, &store->facts, &err)) err.code = ERR_NONE;
     note_outcome(store, &store->checkpoint_failure, "the checkpoint", &err);
+    if (err.code == ERR_NONE) store->checkpointed_ticket = ticket;
 }
 
 static void run_flush(void *context) {
@@ -239,7 +241,7 @@ size_t store_log_count(struct store *store) {
 uint64_t store_newest_written_log(struct store *store) {
     uint64_t newest = 0;
     for (struct stored_log *log = store->logs; log != NULL; log = log->hh.next) {
-        if (log->state.offsets.end > 0) newest = MAX(newest, log->id);
+        if (log->state.origin.wall_ms != 0) newest = MAX(newest, log->id);
     }
     return newest;
 }
@@ -264,11 +266,34 @@ struct disk_space store_disk_space(struct store *store) {
     return (struct disk_space){store->space.free_bytes, store->space.total_bytes};
 }
 
+uint64_t store_kept_bytes(struct store *store) {
+    uint64_t reserve_bytes = (uint64_t)store->options.reserve_bytes;
+    return reserve_bytes / 4 + (store->space.has_reserve ? 0 : reserve_bytes);
+}
+
 bool store_measure_room(struct store *store, int64_t *room_bytes, struct error *err) {
     struct disk_space measured;
     if (!disk_space(store->options.host.disk, store->options.dir, &measured, err)) return false;
     *room_bytes = (int64_t)MIN(measured.free_bytes, INT64_MAX) - store->options.reserve_bytes / 8;
     return true;
+}
+
+uint64_t store_begin_checkpoint(struct store *store) {
+    uint64_t ticket = ++store->checkpoint_ticket;
+    job_request(&store->checkpoint_job);
+    return ticket;
+}
+
+bool store_has_checkpointed(struct store *store, uint64_t ticket) {
+    return store->checkpointed_ticket >= ticket;
+}
+
+uint64_t store_begin_wipe(struct store *store) {
+    return journal_begin_wipe(store->journal);
+}
+
+bool store_has_wiped(struct store *store, uint64_t ticket) {
+    return journal_has_wiped(store->journal, ticket);
 }
 
 uint32_t store_incarnation(const struct store *store) {

@@ -55,7 +55,7 @@ uint64_t store_key_seed(const struct store *store);
 /* How many logs there are. Before store_start, how many were recovered. */
 size_t store_log_count(struct store *store);
 
-/* Before store_start: the highest id of a log that has ever held a record, or 0. Ids ascend. */
+/* Before store_start: the highest id of a log that has ever been appended to, or 0. Ids ascend. */
 uint64_t store_newest_written_log(struct store *store);
 
 /* Positive, and never given twice, even across crashes. */
@@ -81,6 +81,9 @@ void store_give_up_reserve(struct store *store);
 /* As measured within the last second or so. */
 struct disk_space store_disk_space(struct store *store);
 
+/* While less than this is free, produce is refused. */
+uint64_t store_kept_bytes(struct store *store);
+
 /* What background work may still take of the disk, measured now. It is more than producers may
  * take, and leaves the reserve alone. Blocks. */
 MUST_USE bool store_measure_room(struct store *store, int64_t *room_bytes, struct error *err);
@@ -89,6 +92,14 @@ MUST_USE bool store_measure_room(struct store *store, int64_t *room_bytes, struc
 uint32_t store_incarnation(const struct store *store);
 
 void store_request_checkpoint(struct store *store);
+
+/* The same, with a ticket to ask whether one has been taken since, and has deleted its blobs. */
+uint64_t store_begin_checkpoint(struct store *store);
+bool store_has_checkpointed(struct store *store, uint64_t ticket);
+
+/* Has the journal overwrite all the changes that are durable by now. */
+uint64_t store_begin_wipe(struct store *store);
+bool store_has_wiped(struct store *store, uint64_t ticket);
 
 /* The tier's record of its claims to the bucket, as recovered: null if there is none. It is valid
  * until the next is set. */

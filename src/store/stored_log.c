@@ -100,8 +100,20 @@ void stored_log_drop_locked(struct stored_log *log) {
 }
 
 static void free_entry(struct journal_entry *entry, struct list *wake) {
-    (void)wake;
+    chunk_unref(entry->body);
     mem_free(entry);
+}
+
+/* Takes `state` and `body`. */
+static struct stored_log *begin_log(struct store *store, struct log_state *state,
+                                    const struct change *change, struct chunk *body) {
+    struct stored_log *log = store_add_log(store, state);
+    refcount_add(&log->refs);
+    struct journal_entry *entry = MEM_NEW(struct journal_entry);
+    entry->complete = free_entry;
+    LOCK_SCOPE(&log->mutex);
+    stored_log_change_locked(log, change, body, entry);
+    return log;
 }
 
 struct stored_log *stored_log_create(struct store *store) {
@@ -112,14 +124,19 @@ struct stored_log *stored_log_create(struct store *store) {
     };
     struct log_state state;
     log_state_init(&state, change.log_id, change.epoch);
-    struct stored_log *log = store_add_log(store, &state);
-    refcount_add(&log->refs);
+    return begin_log(store, &state, &change, NULL);
+}
 
-    struct journal_entry *entry = MEM_NEW(struct journal_entry);
-    entry->complete = free_entry;
-    LOCK_SCOPE(&log->mutex);
-    stored_log_change_locked(log, &change, NULL, entry);
-    return log;
+struct stored_log *stored_log_install(struct store *store, struct log_state *state) {
+    CHECK(state->active.blob == NULL && state->applied_seq == 0);
+    lineage_descend(&state->lineage, state->id, state->offsets.end);
+    state->id = ++store->last_storage_id;
+    log_state_raise_epoch(state, store->facts.epoch_floor);
+    AUTO(writer) encoded = {0};
+    log_state_encode(state, &encoded);
+    struct change change = {.kind = CHANGE_INSTALL, .log_id = state->id};
+    return begin_log(store, state, &change,
+                     chunk_copy(store->options.tails, writer_result(&encoded)));
 }
 
 struct stored_log *stored_log_claim(struct store *store, uint64_t id) {

@@ -27,9 +27,13 @@ struct stored_log {
 struct stored_log *stored_log_create(struct store *store);
 struct stored_log *stored_log_claim(struct store *store, uint64_t id);
 
+/* Like a creation, but the log is a child of `state`, which it takes. That is as by log_state_copy,
+ * and no log may append to its blobs any more. */
+struct stored_log *stored_log_install(struct store *store, struct log_state *state);
+
 void stored_log_unref(struct stored_log *log);
 
-/* `change` must pass log_state_check. `body` is its batch or encoded edit, or NULL. Fills in and
+/* `change` must pass log_state_check. `body` is what follows its head, or NULL. Fills in and
  * submits `entry`, whose `complete` the caller has set, and which cannot run before the unlock if
  * it takes the lock. */
 void stored_log_change_locked(struct stored_log *log, const struct change *change,

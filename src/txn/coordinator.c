@@ -45,6 +45,7 @@ struct txns {
     struct list unfinished;
     struct list idle; /* Least recently changed first. */
     int64_t job_due_ms;
+    size_t hold_count;
     size_t pending_count; /* Entries that wait, and the job until it has stopped. */
     struct task *stopped;
     struct txn_call *caller; /* A call whose caller is still here to take the outcome. */
@@ -219,6 +220,11 @@ static struct txn_step step_locked(const struct txn_entry *entry, struct txn_eve
     return txn_step(&entry->txn, &event);
 }
 
+static bool may_decide_locked(const struct txn_entry *entry) {
+    bool is_held = entry->owner->hold_count > 0 && entry->txn.state == TXN_ONGOING;
+    return entry->admitted_count == 0 && !is_held;
+}
+
 /* This and the next two return false when the entry can go no further for now. */
 static bool finish_decision_locked(struct txn_entry *entry) {
     struct txn_backend *backend = entry->owner->options.backend;
@@ -251,7 +257,7 @@ static bool finish_decision_locked(struct txn_entry *entry) {
 }
 
 static bool time_out_locked(struct txn_entry *entry) {
-    if (entry->admitted_count > 0) return false;
+    if (!may_decide_locked(entry)) return false;
     struct txn_step step = step_locked(entry, (struct txn_event){.kind = TXN_EVENT_TIMEOUT});
     if (step.verdict == TXN_NEED_PRODUCER_ID) {
         ask_for_id_locked(entry);
@@ -275,7 +281,7 @@ static bool serve_first_locked(struct txn_entry *entry) {
         ask_for_id_locked(entry);
         return false;
     }
-    if (step.is_changed && txn_is_decided(&step.next) && entry->admitted_count > 0) {
+    if (step.is_changed && txn_is_decided(&step.next) && !may_decide_locked(entry)) {
         txn_discard(&entry->txn, &step.next);
         return false;
     }
@@ -360,6 +366,36 @@ void txns_release(struct txns *txns, struct txn_call *call) {
     if (entry == NULL) return;
     LOCK_SCOPE(&txns->mutex);
     if (--entry->admitted_count == 0) advance_locked(entry);
+}
+
+void txns_hold(struct txns *txns) {
+    LOCK_SCOPE(&txns->mutex);
+    txns->hold_count++;
+}
+
+void txns_resume(struct txns *txns) {
+    LOCK_SCOPE(&txns->mutex);
+    CHECK(txns->hold_count > 0);
+    if (--txns->hold_count > 0 || txns->stopped != NULL) return;
+    size_t left_count = txns->unfinished.count;
+    LIST_EACH(link, &txns->unfinished) {
+        if (left_count-- == 0) break;
+        advance_locked(CONTAINER_OF(link, struct txn_entry, link));
+    }
+}
+
+bool txns_check_settled(struct txns *txns, struct error *err) {
+    LOCK_SCOPE(&txns->mutex);
+    if (txns->phase != PHASE_SERVING) {
+        return error_set(err, txns->phase == PHASE_LOADING ? ERR_BUSY : ERR_UNAVAILABLE,
+                         "the state of transactions has not been read");
+    }
+    LIST_EACH(link, &txns->unfinished) {
+        if (txn_is_decided(&CONTAINER_OF(link, struct txn_entry, link)->txn)) {
+            return error_set(err, ERR_BUSY, "a decided transaction still lacks its markers");
+        }
+    }
+    return true;
 }
 
 /* Returns how long to wait before the next expiry. */

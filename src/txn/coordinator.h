@@ -69,6 +69,16 @@ void txns_release(struct txns *txns, struct txn_call *call); /* Does nothing unl
 /* True once the coordinator has started or failed. Otherwise posts `ready` then. */
 MUST_USE bool txns_await_start(struct txns *txns, struct task *ready);
 
+/* Between these two, no transaction that has partitions is decided: its call waits. Holds may
+ * overlap, and must be short. */
+void txns_hold(struct txns *txns);
+void txns_resume(struct txns *txns);
+
+/* Under a hold: whether every decided transaction has all its markers. If so, that stays true.
+ * Fails with ERR_BUSY if it may be so soon, and with ERR_UNAVAILABLE if the state cannot be read.
+ */
+MUST_USE bool txns_check_settled(struct txns *txns, struct error *err);
+
 struct txn_description {
     struct bytes id;
     struct txn txn; /* Its partitions are in the arena. */

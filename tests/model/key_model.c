@@ -2,7 +2,7 @@
 
 #include "blob/log_read.h"
 #include "clean/workspace.h"
-#include "partition/cut.h"
+#include "support/cut.h"
 #include "wire/batch_builder.h"
 
 #include <stdio.h>

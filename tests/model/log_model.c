@@ -2,7 +2,7 @@
 
 #include "blob/log_read.h"
 #include "blob/log_search.h"
-#include "partition/cut.h"
+#include "support/cut.h"
 #include "wire/batch_builder.h"
 
 enum { TIMESTAMP_SPREAD = 400, PRODUCER_ID_END = 16 };

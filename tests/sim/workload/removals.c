@@ -1,7 +1,7 @@
 /* DeleteRecords and cuts. They must remove what they name for good, and nothing else. */
-#include "partition/cut.h"
 #include "partition/topics.h"
 #include "sim/workload/ledger.h"
+#include "support/cut.h"
 
 struct awaited_cut {
     struct cut cut;

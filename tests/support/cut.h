@@ -1,5 +1,4 @@
-/* Removes a range of offsets from a partition while appends go on. Offsets are never reused: the
- * range becomes a hole, and to a client the log looks compacted. */
+/* A cut of one partition while appends go on, for tests that have no history above their logs. */
 #pragma once
 
 #include "partition/partition.h"
@@ -8,7 +7,7 @@ struct cut {
     struct offset_range offsets; /* Clipped to the log, as it is when the cut starts. */
     struct task *done;
     /* Set before `done` is posted. ERR_NONE if the cut is durable; else nothing was removed.
-     * ERR_CONFLICT if the range reaches an open transaction, or another change came between. */
+     * ERR_CONFLICT if the range reaches an open transaction, or another cut came between. */
     struct error outcome;
 
     struct partition *partition; /* The rest is private. */
