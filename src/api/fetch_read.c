@@ -110,7 +110,8 @@ bool fetch_reads_fill(struct fetch_reads *reads, struct read_mode mode, uint8_t 
         struct error err;
         if (log_read(&read->view, &read->plan, mode_for(reads, read, mode), out, read->capacity,
                      &result, &err)) {
-            if (read->slot->asked.fetch_offset < version_compaction(read->view.version).offset) {
+            struct compaction_mark mark = version_compaction(read->view.version);
+            if (read->slot->asked.fetch_offset < mark.offset || mark.cut_count > 0) {
                 result.size = join_empty_batches(out, result.size);
             }
             read->records = bytes_at(out, result.size);

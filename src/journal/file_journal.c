@@ -28,13 +28,15 @@ struct file_journal {
     struct task stop_step;
     struct task *stopped;
 
-    struct pool pool; /* The commit job's, as are the next four. */
+    struct pool pool; /* The commit job's, as are the next five. */
     struct pacer pacer;
     struct frame_writer writer;
     uint64_t spare_asked_use;
     bool is_failing;
+    uint64_t wiping_ticket;
 
     atomic_uint_fast64_t commit_count, wait_count, pool_bytes;
+    atomic_uint_fast64_t wipe_ticket, wiped_ticket; /* The last one given, and done. */
 
     struct mutex mutex; /* RANK_JOURNAL. Guards the fields below. */
     struct list queue;
@@ -52,11 +54,14 @@ static struct file_journal *self(struct journal *journal) {
     return CONTAINER_OF(journal, struct file_journal, journal);
 }
 
+static uint64_t lowest_live_use(struct file_journal *journal) {
+    LOCK_SCOPE(&journal->mutex);
+    return MAX(journal->live_use, 1);
+}
+
 /* A file that is free, or the count; and the size of those that are not. */
 static size_t find_free(struct file_journal *journal, uint64_t *live_bytes) {
-    mutex_lock(&journal->mutex);
-    uint64_t live_use = MAX(journal->live_use, 1);
-    mutex_unlock(&journal->mutex);
+    uint64_t live_use = lowest_live_use(journal);
     const struct pool *pool = &journal->pool;
     size_t found = pool->count;
     *live_bytes = 0;
@@ -101,6 +106,7 @@ static bool try_next_file(struct file_journal *journal, struct error *err) {
     if (index == pool->count && !grow_pool(journal, err)) return false;
     journal->pool_bytes = pool_size_bytes(pool);
     if (index == pool->count) return true;
+    if (pool->files[index].is_stale && !pool_wipe(pool, index, err)) return false;
 
     AUTO_FREE char *path = pool_path(pool, index);
     struct file *file = NULL;
@@ -204,6 +210,35 @@ static bool needs_file(const struct frame_writer *writer) {
     return CONTAINER_OF(writer->unwritten.first, struct journal_entry, link)->head_bytes > 0;
 }
 
+/* Wipes at most one file, so that commits go on between. True if there may be another to wipe now.
+ */
+static bool advance_wipe(struct file_journal *journal) {
+    struct pool *pool = &journal->pool;
+    uint64_t ticket = journal->wipe_ticket;
+    if (ticket == journal->wiped_ticket) return false;
+    if (ticket != journal->wiping_ticket) {
+        journal->wiping_ticket = ticket;
+        frame_writer_end_file(&journal->writer);
+        record_position(journal);
+        for (size_t i = 0; i < pool->count; i++) pool->files[i].is_stale = true;
+        job_request(journal->checkpoint);
+    }
+    uint64_t live_use = lowest_live_use(journal);
+    bool is_done = true;
+    for (size_t i = 0; i < pool->count; i++) {
+        if (!pool->files[i].is_stale) continue;
+        is_done = false;
+        if (pool->files[i].use >= live_use) continue;
+        struct error err;
+        if (pool_wipe(pool, i, &err)) return true;
+        logger_warn("cannot wipe the journal yet: %s", err.text);
+        job_request_at(&journal->commit_job, clock_now_us(journal->host.clock) + RETRY_US);
+        return false;
+    }
+    if (is_done) journal->wiped_ticket = ticket;
+    return false;
+}
+
 static void run_commits(void *context) {
     struct file_journal *journal = context;
     struct clock *clock = journal->host.clock;
@@ -212,9 +247,11 @@ static void run_commits(void *context) {
         int64_t next_us = pacer_note_commit(&journal->pacer, arrivals, clock_now_us(clock));
         commit(journal);
         ask_for_spare(journal);
+        advance_wipe(journal);
         int64_t rest_us = next_us - clock_now_us(clock);
         if (rest_us > 0 && journal->writer.unwritten.count == 0) clock_sleep_us(clock, rest_us);
     }
+    if (advance_wipe(journal)) job_request(&journal->commit_job);
 }
 
 static void wake_locked(struct file_journal *journal) {
@@ -266,7 +303,18 @@ static void release(struct journal *base, struct journal_position covered) {
     struct file_journal *journal = self(base);
     LOCK_SCOPE(&journal->mutex);
     journal->live_use = covered.use;
-    if (journal->is_busy) job_request(&journal->commit_job);
+    bool is_wiping = journal->wipe_ticket != journal->wiped_ticket;
+    if (journal->is_busy || is_wiping) job_request(&journal->commit_job);
+}
+
+static uint64_t begin_wipe(struct journal *base) {
+    uint64_t ticket = ++self(base)->wipe_ticket;
+    job_request(&self(base)->commit_job);
+    return ticket;
+}
+
+static bool has_wiped(struct journal *base, uint64_t ticket) {
+    return self(base)->wiped_ticket >= ticket;
 }
 
 static void finish_stop(struct task *task) {
@@ -322,6 +370,8 @@ static const struct journal_functions FUNCTIONS = {
     .uncork = uncork,
     .position = position,
     .release = release,
+    .begin_wipe = begin_wipe,
+    .has_wiped = has_wiped,
     .stop = stop,
     .close = close_journal,
     .write_metrics = write_metrics,

@@ -52,6 +52,8 @@ struct journal_functions {
     void (*uncork)(struct journal *journal);
     struct journal_position (*position)(struct journal *journal);
     void (*release)(struct journal *journal, struct journal_position position);
+    uint64_t (*begin_wipe)(struct journal *journal);
+    bool (*has_wiped)(struct journal *journal, uint64_t ticket);
     void (*stop)(struct journal *journal, struct task *stopped);
     void (*close)(struct journal *journal);
     void (*write_metrics)(struct journal *journal, struct writer *page);
@@ -84,6 +86,16 @@ static inline struct journal_position journal_position(struct journal *journal) 
 /* Says that a durable checkpoint holds all that comes before `position`. */
 static inline void journal_release(struct journal *journal, struct journal_position position) {
     journal->functions->release(journal, position);
+}
+
+/* Has every record that has completed overwritten, once a checkpoint covers it. The result is a
+ * ticket for the next. */
+static inline uint64_t journal_begin_wipe(struct journal *journal) {
+    return journal->functions->begin_wipe(journal);
+}
+
+static inline bool journal_has_wiped(struct journal *journal, uint64_t ticket) {
+    return journal->functions->has_wiped(journal, ticket);
 }
 
 /* All entries must have completed, the last of them synced. The position that the journal gives

@@ -2,6 +2,7 @@
 
 #include "base/envelope.h"
 #include "base/logger.h"
+#include "journal/frame.h"
 
 enum { LIST_BYTES = ENVELOPE_BYTES + 4 * POOL_FILE_COUNT_MAX, ZEROS_BYTES = 256 * 1024 };
 
@@ -117,18 +118,42 @@ bool pool_add_fresh(struct pool *pool, uint32_t size_bytes, struct error *err) {
     return enlist(pool, size_bytes, err);
 }
 
-static bool write_zeros(const struct pool *pool, const char *path, uint32_t size_bytes,
-                        struct error *err) {
-    AUTO(file) *file = NULL;
-    if (!disk_open(pool->host.disk, path, FILE_CREATE | FILE_DIRECT, &file, err)) return false;
-    if (!file_allocate(file, size_bytes, err)) return false;
+static bool fill_with_zeros(struct file *file, uint32_t start_pos, uint32_t size_bytes,
+                            struct error *err) {
     AUTO_FREE uint8_t *zeros = mem_alloc_aligned(DISK_BLOCK_BYTES, ZEROS_BYTES);
     memset(zeros, 0, ZEROS_BYTES);
-    for (uint32_t pos = 0; pos < size_bytes; pos += ZEROS_BYTES) {
+    for (uint32_t pos = start_pos; pos < size_bytes; pos += ZEROS_BYTES) {
         struct bytes piece = bytes_at(zeros, MIN(size_bytes - pos, ZEROS_BYTES));
         if (!file_write(file, pos, piece, err)) return false;
     }
     return file_sync(file, err);
+}
+
+static bool write_zeros(const struct pool *pool, const char *path, uint32_t size_bytes,
+                        struct error *err) {
+    AUTO(file) *file = NULL;
+    return disk_open(pool->host.disk, path, FILE_CREATE | FILE_DIRECT, &file, err) &&
+           file_allocate(file, size_bytes, err) && fill_with_zeros(file, 0, size_bytes, err);
+}
+
+/* The first header stays, since a start reads all of a file that has none. */
+bool pool_wipe(struct pool *pool, size_t index, struct error *err) {
+    AUTO_FREE char *path = pool_path(pool, index);
+    AUTO_FREE uint8_t *block = mem_alloc_aligned(DISK_BLOCK_BYTES, DISK_BLOCK_BYTES);
+    AUTO(file) *file = NULL;
+    size_t size = 0;
+    if (!disk_open(pool->host.disk, path, FILE_DIRECT, &file, err) ||
+        !file_read(file, 0, block, DISK_BLOCK_BYTES, &size, err)) {
+        return false;
+    }
+    size_t kept_bytes = MIN(size, FRAME_HEADER_BYTES);
+    memset(block + kept_bytes, 0, DISK_BLOCK_BYTES - kept_bytes);
+    if (!file_write(file, 0, bytes_at(block, DISK_BLOCK_BYTES), err) ||
+        !fill_with_zeros(file, DISK_BLOCK_BYTES, pool->files[index].size_bytes, err)) {
+        return false;
+    }
+    pool->files[index].is_stale = false;
+    return true;
 }
 
 bool pool_make_spare(const struct pool *pool, uint32_t size_bytes, struct error *err) {

@@ -9,7 +9,8 @@ enum { POOL_FILE_COUNT_MAX = 120 }; /* So that the list fits a sector, and canno
 
 struct pool_file {
     uint32_t size_bytes;
-    uint64_t use; /* Of its frames, or 0. */
+    uint64_t use;  /* Of its frames, or 0. */
+    bool is_stale; /* It must be wiped, at the latest before its next use. */
 };
 
 struct pool {
@@ -36,3 +37,6 @@ MUST_USE bool pool_add_fresh(struct pool *pool, uint32_t size_bytes, struct erro
 /* Writes a file of zeros, for pool_add_spare to add. */
 MUST_USE bool pool_make_spare(const struct pool *pool, uint32_t size_bytes, struct error *err);
 MUST_USE bool pool_add_spare(struct pool *pool, uint32_t size_bytes, struct error *err);
+
+/* Overwrites all the records in a free file. */
+MUST_USE bool pool_wipe(struct pool *pool, size_t index, struct error *err);

@@ -1,7 +1,7 @@
 /* Upload, eviction, deletion and claims, one behaviour at a time. */
 #include "blob/blob.h"
-#include "partition/cut.h"
 #include "sim/tier_rig.h"
+#include "support/cut.h"
 #include "tier/offsets.h"
 
 #define EVICTED_BYTES "varve_tier_bytes{place=\"bucket\"}"

@@ -1,6 +1,6 @@
 /* Writers, readers and editors on real threads and files, all at once. */
-#include "partition/cut.h"
 #include "partition/watch.h"
+#include "support/cut.h"
 #include "support/live_host.h"
 #include "support/store_rig.h"
 #include "wire/batch_builder.h"
