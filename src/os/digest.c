@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #define FUNCTIONS(X)                                                                               \
+    X(CRYPTO_memcmp)                                                                               \
     X(EVP_DigestFinal_ex)                                                                          \
     X(EVP_DigestInit_ex)                                                                           \
     X(EVP_DigestUpdate)                                                                            \
@@ -16,7 +17,9 @@
     X(EVP_MD_CTX_new)                                                                              \
     X(EVP_md5)                                                                                     \
     X(EVP_sha256)                                                                                  \
-    X(HMAC)
+    X(EVP_sha512)                                                                                  \
+    X(HMAC)                                                                                        \
+    X(PKCS5_PBKDF2_HMAC)
 #define POINTER(name) __typeof__(name) *(name);
 #define SYMBOL(name) {#name, &crypto.name},
 
@@ -61,6 +64,36 @@ struct sha256_text digest_hex(struct sha256 digest) {
         out.text[2 * i + 1] = digits[digest.bytes[i] & 15];
     }
     return out;
+}
+
+static const EVP_MD *algorithm_of(enum digest_kind kind) {
+    return kind == DIGEST_SHA256 ? crypto.EVP_sha256() : crypto.EVP_sha512();
+}
+
+struct digest digest_of(enum digest_kind kind, struct bytes bytes) {
+    struct digest out = {.size = digest_size(kind)};
+    CHECK(crypto.EVP_Digest(bytes.data, bytes.size, out.bytes, NULL, algorithm_of(kind), NULL));
+    return out;
+}
+
+struct digest digest_hmac(enum digest_kind kind, struct bytes key, struct bytes message) {
+    struct digest out = {.size = digest_size(kind)};
+    CHECK(crypto.HMAC(algorithm_of(kind), key.data, (int)key.size, message.data, message.size,
+                      out.bytes, NULL) != NULL);
+    return out;
+}
+
+struct digest digest_stretch(enum digest_kind kind, struct bytes password, struct bytes salt,
+                             int32_t iterations) {
+    struct digest out = {.size = digest_size(kind)};
+    CHECK(crypto.PKCS5_PBKDF2_HMAC((const char *)password.data, (int)password.size, salt.data,
+                                   (int)salt.size, iterations, algorithm_of(kind), (int)out.size,
+                                   out.bytes));
+    return out;
+}
+
+bool digest_equal(const struct digest *a, const struct digest *b) {
+    return a->size == b->size && crypto.CRYPTO_memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 
 bool digest_md5(struct bytes bytes, struct md5_text *out) {

@@ -42,6 +42,24 @@ void socket_peer_address(int fd, struct socket_address *out) {
     describe(&address, out);
 }
 
+int socket_accept(int listening_fd, struct socket_address *out) {
+    union any_address address = {.v6 = {0}};
+    int fd = accept4(listening_fd, &address.any, &(socklen_t){sizeof address},
+                     SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) describe(&address, out);
+    return fd;
+}
+
+bool socket_parse_address(const char *text, struct socket_address *out) {
+    union any_address address = {.v6 = {0}};
+    bool is_v6 = strchr(text, ':') != NULL;
+    address.any.sa_family = is_v6 ? AF_INET6 : AF_INET;
+    void *ip = is_v6 ? (void *)&address.v6.sin6_addr : (void *)&address.v4.sin_addr;
+    if (inet_pton(address.any.sa_family, text, ip) != 1) return false;
+    describe(&address, out);
+    return true;
+}
+
 const char *socket_format(const char *host, int port, struct socket_text *out) {
     bool is_v6 = strchr(host, ':') != NULL;
     snprintf(out->text, sizeof out->text, "%s%s%s:%d", is_v6 ? "[" : "", host, is_v6 ? "]" : "",

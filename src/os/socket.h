@@ -16,6 +16,12 @@ struct socket_address {
 void socket_local_address(int fd, struct socket_address *out);
 void socket_peer_address(int fd, struct socket_address *out);
 
+/* Returns a client's socket and gives its address, or returns -1 and sets errno. */
+int socket_accept(int listening_fd, struct socket_address *out);
+
+/* The form that socket_address has of a numeric address. False if `text` is none. */
+MUST_USE bool socket_parse_address(const char *text, struct socket_address *out);
+
 /* HOST:PORT, with brackets around an IPv6 address. */
 struct socket_text {
     char text[272];
