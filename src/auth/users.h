@@ -1,5 +1,5 @@
 /* Who may log in: the stored users, and the checks of passwords and bearer tokens that the Kafka
- * listeners and the admin port share. Nothing here blocks, apart from users_open.
+ * listeners and the admin port share. Nothing here blocks, apart from open and close.
  *
  * U1: Only salted SCRAM verifiers are stored. An edit takes effect once it is durable.
  * U2: Neither a failure's answer nor its time tells whether the user exists.
@@ -7,25 +7,32 @@
  *     connection.failed.authentication.delay.ms. So guessing in parallel is no faster. */
 #pragma once
 
-#include "auth/principal.h"
-#include "base/writer.h"
-#include "catalog/settings.h"
-#include "os/budget.h"
-#include "os/host.h"
+#include "auth/token_keys.h"
+#include "auth/user_record.h"
+#include "catalog/catalog.h"
 
-enum scram_hash { SCRAM_SHA_256, SCRAM_SHA_512, SCRAM_HASH_COUNT };
-
-enum {
-    SCRAM_ITERATIONS_MIN = 4096,
-    SCRAM_ITERATIONS_MAX = 16384,
-    USER_NAME_BYTES_MAX = 255,
-    USER_PASSWORD_BYTES_MAX = 1024,
-};
+enum { USER_PASSWORD_BYTES_MAX = 1024, USER_COUNT_MAX = 10000 };
 
 struct users;
 
-/* "SCRAM-SHA-256" or "SCRAM-SHA-512". */
-const char *scram_mechanism_name(enum scram_hash hash);
+/* All outlive the users. */
+struct users_options {
+    const struct host *host;
+    const struct broker_settings *settings;
+    struct catalog *catalog;
+};
+
+/* For the broker's start. Loads the users, and creates the one of bootstrap.user. */
+MUST_USE bool users_open(const struct users_options *options, struct users **out,
+                         struct error *err);
+
+/* Every edit and check must be done. Posts `stopped`, after which a worker may close it. */
+void users_stop(struct users *users, struct task *stopped);
+void users_close(struct users *users);
+
+/* Reads the keys of tokens again soon. Any thread may call both. */
+void users_refresh_keys(struct users *users);
+void users_write_metrics(struct users *users, struct writer *page);
 
 struct user_info {
     const char *name;
@@ -80,6 +87,7 @@ void users_edit(struct users *users, struct user_edit *edit);
 enum credential_kind {
     CREDENTIAL_PASSWORD, /* `name` and `secret`. A password that was right before is quick. */
     CREDENTIAL_TOKEN,    /* `secret` is a JWT. Always refused unless OAUTHBEARER is enabled. */
+    CREDENTIAL_PROOF,    /* SCRAM's: `name`, the proof as `secret`, `hash` and `transcript`. */
 };
 
 /* Zero it, and set the first five. It and what it borrows must stay until `done` runs. */
@@ -88,21 +96,31 @@ struct login {
     struct bytes name, secret;
     const char *host;  /* The client's address. */
     struct task *done; /* On the loop that calls users_check. */
+    enum scram_hash hash;
+    struct bytes transcript;
 
     /* ERR_NONE or ERR_DENIED. The text is for the log, never for the client: see U2. */
     struct error error;
     char principal[PRINCIPAL_PREFIX_BYTES + PRINCIPAL_NAME_BYTES_MAX + 1];
-    int64_t expiry_wall_ms; /* Of a token. 0 for a password. */
+    int64_t expiry_wall_ms;  /* Of a token. 0 for a password. */
+    struct digest signature; /* The answer to a proof. */
 
     /* Private. */
     struct users *users;
     struct task work;
     struct budget_claim turn;
+    struct key_waiter keys;
     struct timer delay;
+    int64_t began_us;
     bool is_cancelled;
 };
 
-/* On a loop. Does the hashing on a worker, and posts `done`. */
+/* The salt and iterations that SCRAM tells a client, without the keys. They are made up for a name
+ * that has none. */
+struct verifier users_challenge(struct users *users, struct bytes name, enum scram_hash hash);
+
+/* On a loop. Stretches a password or checks a signature on a worker, and posts `done`. Every check
+ * fails unless the settings have `needs_login`. */
 void users_check(struct users *users, struct login *login);
 
 /* On the same loop, before `done` has run. Makes it come soon, perhaps with a failure. */
