@@ -39,7 +39,10 @@ struct exchange *exchange_new(struct exchange_owner *owner, const struct peer *p
     request->peer = peer;
     request->loop = owner->step.place;
     request->received_us = clock_now_us(host_of(owner)->clock);
-    if (frame != NULL) {
+    exchange->is_bare = owner->gate.phase == LOGIN_AWAITS_BARE_TOKEN;
+    if (exchange->is_bare) {
+        request->key = API_SASL_AUTHENTICATE;
+    } else if (frame != NULL) {
         struct reader in = reader_of(chunk_bytes(frame));
         request->key = reader_i16(&in);
         request->version = reader_i16(&in);
@@ -84,6 +87,13 @@ static bool decode(struct exchange *exchange, struct error *err) {
     struct request *request = &exchange->request;
     const struct api_type *type = exchange->api->type;
     const struct route *route = exchange->api->route;
+    if (exchange->is_bare) {
+        struct sasl_authenticate_request *body =
+            ARENA_NEW(&request->arena, struct sasl_authenticate_request);
+        body->auth_bytes = chunk_bytes(request->frame);
+        request->body = body;
+        return true;
+    }
     /* Only ApiVersions gets here at a version whose layout we do not know. It is left unread. */
     if (request->version < route->version_min || request->version > route->version_max) return true;
 
@@ -110,6 +120,25 @@ static void count_large_body(struct request *request) {
     request_hold_bytes(request, budget, bytes);
 }
 
+/* Sets `api`, unless the request is not one that may be served now. */
+static bool admit(struct exchange *exchange, struct error *err) {
+    const struct request *request = &exchange->request;
+    const struct exchange_owner *owner = exchange->owner;
+    if (request->frame->size < 8 && !exchange->is_bare) {
+        return error_set(err, ERR_INVALID, "a frame of %u bytes has no header",
+                         request->frame->size);
+    }
+    struct served_api *api = NULL;
+    if (!dispatcher_find(owner->dispatcher, request->key, request->version, &api, err))
+        return false;
+    if (owner->gate.phase != LOGIN_NOT_ASKED &&
+        !login_gate_admit(&owner->gate, request->key, clock_now_us(host_of(owner)->clock), err)) {
+        return false;
+    }
+    exchange->api = api;
+    return true;
+}
+
 void exchange_begin(struct exchange *exchange) {
     struct request *request = &exchange->request;
     const struct dispatcher *dispatcher = exchange->owner->dispatcher;
@@ -117,9 +146,7 @@ void exchange_begin(struct exchange *exchange) {
     request->client_id = BYTES_LITERAL("");
     if (exchange->failure != NULL) {
         end(exchange);
-    } else if (request->frame->size < 8) {
-        request_disconnect(request, "a frame of %u bytes has no header", request->frame->size);
-    } else if (!dispatcher_find(dispatcher, request->key, request->version, &exchange->api, &err)) {
+    } else if (!admit(exchange, &err)) {
         request_disconnect(request, "%s", err.text);
     } else {
         atomic_fetch_add_explicit(&exchange->api->request_count, 1, memory_order_relaxed);
@@ -161,8 +188,22 @@ bool exchange_blocks_others(const struct exchange *exchange) {
     return false;
 }
 
+/* A bare token has no way to tell of an error but the closing that follows. */
+static void reply_bare(struct exchange *exchange,
+                       const struct sasl_authenticate_response *response) {
+    if (response->error_code == KAFKA_NONE) {
+        writer_u32(&exchange->reply, (uint32_t)response->auth_bytes.size);
+        writer_bytes(&exchange->reply, response->auth_bytes);
+    }
+    end(exchange);
+}
+
 void request_reply(struct request *request, const void *response) {
     struct exchange *exchange = exchange_of(request);
+    if (exchange->is_bare) {
+        reply_bare(exchange, response);
+        return;
+    }
     const struct api_type *type = exchange->api->type;
     struct writer *out = &exchange->reply;
     writer_u32(out, 0);
@@ -203,6 +244,10 @@ void request_throttle(struct request *request, int32_t throttle_ms) {
     int64_t due_us = clock_now_us(host_of(owner)->clock) + (int64_t)throttle_ms * 1000;
     if (timer_is_set(&owner->throttle) && owner->throttle.due_us >= due_us) return;
     executor_set_timer(host_of(owner)->executor, &owner->throttle, due_us);
+}
+
+struct login_gate *request_login_gate(struct request *request) {
+    return &exchange_of(request)->owner->gate;
 }
 
 void request_mark_appended(struct request *request) {

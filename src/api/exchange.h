@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/dispatcher.h"
-#include "api/request.h"
+#include "api/login_gate.h"
 
 /* What an exchange knows of its pipeline. */
 struct exchange_owner {
@@ -11,6 +11,7 @@ struct exchange_owner {
     bool is_step_posted;
     bool is_hurried;
     struct timer throttle; /* No frame is taken while it is set. */
+    struct login_gate gate;
 };
 
 void exchange_owner_wake(struct exchange_owner *owner);
@@ -21,6 +22,7 @@ struct exchange {
     struct link link;
     struct served_api *api; /* Set when it begins, like the id. */
     int32_t correlation_id;
+    bool is_bare; /* A SASL token without a header, served as a SaslAuthenticate. */
     bool is_appended;
     bool has_ended;
     bool is_settled;

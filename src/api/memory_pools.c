@@ -6,12 +6,15 @@
 /* Fetches stay parked, so only those of a size that cannot fill the reserve may use it. */
 enum { CONTROL_FETCH_BYTES_MAX = 4 * 1024 };
 
+enum { LOGIN_POOL_BYTES = 16 * MIB, FRAME_EXCESS_BYTES_MAX = 32 * MIB };
+
 void memory_pools_init(struct memory_pools *pools, struct executor *executor, size_t total_bytes) {
     size_t tenth = total_bytes / 10;
     budget_init(&pools->requests, executor, 3 * tenth);
     budget_init(&pools->tails, executor, 3 * tenth);
     budget_init(&pools->replies, executor, 3 * tenth);
     budget_init(&pools->control, executor, total_bytes - 9 * tenth);
+    budget_init(&pools->logins, executor, LOGIN_POOL_BYTES);
 }
 
 void memory_pools_deinit(struct memory_pools *pools) {
@@ -19,6 +22,11 @@ void memory_pools_deinit(struct memory_pools *pools) {
     budget_deinit(&pools->tails);
     budget_deinit(&pools->replies);
     budget_deinit(&pools->control);
+    budget_deinit(&pools->logins);
+}
+
+size_t memory_pools_frame_bytes_max(const struct memory_pools *pools) {
+    return pools->requests.limit_bytes + FRAME_EXCESS_BYTES_MAX;
 }
 
 struct budget *memory_pools_for_frame(struct memory_pools *pools, int key, size_t size) {
@@ -31,8 +39,9 @@ bool memory_pool_is_short(struct budget *pool) {
 }
 
 void memory_pools_write_metrics(struct memory_pools *pools, struct writer *page) {
-    static const char *const names[] = {"requests", "tails", "replies", "control"};
-    struct budget *all[] = {&pools->requests, &pools->tails, &pools->replies, &pools->control};
+    static const char *const names[] = {"requests", "tails", "replies", "control", "logins"};
+    struct budget *all[] = {&pools->requests, &pools->tails, &pools->replies, &pools->control,
+                            &pools->logins};
     metrics_describe(page, "varve_memory_used_bytes", METRIC_GAUGE, "Memory in use, by pool.");
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         metrics_sample(page, "varve_memory_used_bytes", METRIC_LABEL("pool", names[i]),

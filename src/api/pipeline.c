@@ -21,12 +21,11 @@ static void drop_waiting(struct pipeline *pipeline) {
 }
 
 static void notice_failure(struct pipeline *pipeline) {
-    LIST_EACH(link, &pipeline->begun) {
-        if (exchange_at(link)->failure == NULL) continue;
-        pipeline->is_failing = true;
-        drop_waiting(pipeline);
-        return;
-    }
+    bool has_failed = pipeline->owner.gate.phase == LOGIN_REFUSED;
+    LIST_EACH(link, &pipeline->begun) has_failed |= exchange_at(link)->failure != NULL;
+    if (!has_failed) return;
+    pipeline->is_failing = true;
+    drop_waiting(pipeline);
 }
 
 static bool may_begin(const struct pipeline *pipeline, const struct exchange *next) {
@@ -74,6 +73,7 @@ static void continue_closing(struct pipeline *pipeline) {
     struct executor *executor = pipeline->owner.dispatcher->services->host.executor;
     struct task *closed = pipeline->closed;
     executor_cancel_timer(executor, &pipeline->owner.throttle);
+    login_gate_deinit(&pipeline->owner.gate);
     mem_free(pipeline);
     executor_post(executor, closed);
 }
@@ -105,6 +105,10 @@ struct pipeline *pipeline_new(const struct pipeline_options *options) {
     pipeline->options = *options;
     if (options->peer.principal == NULL) pipeline->options.peer.principal = PRINCIPAL_ANONYMOUS;
     pipeline->owner.dispatcher = options->dispatcher;
+    pipeline->owner.gate = (struct login_gate){
+        options->needs_login ? LOGIN_AWAITS_HANDSHAKE : LOGIN_NOT_ASKED,
+        .peer = &pipeline->options.peer,
+    };
     pipeline->owner.throttle.task = task_on(options->loop, end_throttle);
     pipeline->owner.step = task_on(options->loop, step);
     return pipeline;
@@ -122,7 +126,21 @@ static bool is_full(const struct pipeline *pipeline) {
     return pipeline->begun.count + pipeline->waiting.count >= PIPELINE_DEPTH_MAX;
 }
 
+bool pipeline_is_logged_in(const struct pipeline *pipeline) {
+    return login_gate_is_passed(&pipeline->owner.gate);
+}
+
+bool pipeline_awaits_bare_token(const struct pipeline *pipeline) {
+    return pipeline->owner.gate.phase == LOGIN_AWAITS_BARE_TOKEN;
+}
+
+/* After a login, requests that are ahead of this one may yet change the answer. */
+bool pipeline_check_key(const struct pipeline *pipeline, int key, struct error *err) {
+    return pipeline_is_logged_in(pipeline) || login_gate_admit(&pipeline->owner.gate, key, 0, err);
+}
+
 bool pipeline_has_room(const struct pipeline *pipeline) {
+    if (!pipeline_is_logged_in(pipeline) && !pipeline_is_idle(pipeline)) return false;
     return !pipeline->is_failing && !is_full(pipeline) && !timer_is_set(&pipeline->owner.throttle);
 }
 
@@ -214,4 +232,8 @@ void pipeline_give_way(struct pipeline *pipeline, int64_t since_us) {
 const char *pipeline_failure(const struct pipeline *pipeline) {
     const struct exchange *first = exchange_at(pipeline->begun.first);
     return first == NULL ? NULL : first->failure;
+}
+
+bool pipeline_has_refused_login(const struct pipeline *pipeline) {
+    return pipeline->owner.gate.phase == LOGIN_REFUSED && pipeline->begun.count == 0;
 }

@@ -4,7 +4,8 @@
  * P1: Replies keep the order of the requests.
  * P2: A produce begins once all earlier requests have ended or, if they are produces, appended.
  * P3: Any other request begins once all earlier replies are sent.
- * P4: A frame that cannot be served closes the connection, after the replies before it. */
+ * P4: A frame that cannot be served closes the connection, after the replies before it.
+ * P5: So does a request that login_gate.h does not admit, and a refused login after its answer. */
 #pragma once
 
 #include "api/request.h"
@@ -26,6 +27,7 @@ struct pipeline_options {
      * call any function here. Never called after pipeline_close. */
     void (*on_change)(void *context);
     void *context;
+    bool needs_login; /* By SASL, which then gives the principal. */
 };
 
 struct pipeline *pipeline_new(const struct pipeline_options *options);
@@ -34,9 +36,18 @@ struct pipeline *pipeline_new(const struct pipeline_options *options);
  * frees the pipeline and posts `closed`. */
 void pipeline_close(struct pipeline *pipeline, struct task *closed);
 
-/* False while PIPELINE_DEPTH_MAX requests are unanswered, while the client is throttled, and once
- * no more will be served. */
+/* False while PIPELINE_DEPTH_MAX requests are unanswered, or one before a login; while the
+ * client is throttled; and once no more will be served. */
 bool pipeline_has_room(const struct pipeline *pipeline);
+
+/* Also true if it needs no login. */
+bool pipeline_is_logged_in(const struct pipeline *pipeline);
+
+/* True if the next frame is a SASL token, without a header. */
+bool pipeline_awaits_bare_token(const struct pipeline *pipeline);
+
+/* Fails if the next frame, of a known API, is sure to be refused for want of a login. */
+MUST_USE bool pipeline_check_key(const struct pipeline *pipeline, int key, struct error *err);
 
 /* Takes `frame`: a header and a body, without the size before them. Needs room, but may ignore a
  * throttle. The handler may run in place. */
@@ -70,3 +81,6 @@ void pipeline_give_way(struct pipeline *pipeline, int64_t since_us);
 
 /* Why the connection must now be closed, or NULL. The caller logs it. */
 const char *pipeline_failure(const struct pipeline *pipeline);
+
+/* True if the connection must now be closed because its login failed. That has been logged. */
+bool pipeline_has_refused_login(const struct pipeline *pipeline);

@@ -1,21 +1,17 @@
 #include "server/connection.h"
 
-#include "base/logger.h"
-#include "os/real_host.h"
-#include "os/socket.h"
 #include "server/framer.h"
+#include "server/transport.h"
 
-#include <errno.h>
 #include <event2/event.h>
 #include <poll.h>
-#include <unistd.h>
 
 enum {
-    SCRATCH_BYTES = 32 * 1024,
-    SCRATCH_BYTES_WHEN_SHORT = 512,
+    EXTRA_BYTES_WHEN_SHORT = 2 * FRAMER_HEAD_BYTES,
     TURN_BYTES = 256 * 1024, /* After reading this much, the loop's other work gets a turn. */
     SEND_PIECES_MAX = 512,
     PROGRESS_BYTES = 16 * 1024, /* Fewer than this in a stall timeout count as a stall. */
+    PATIENT_TIMEOUT_COUNT = 3,  /* How many of them a client gets while it harms no one. */
     INSPECTION_PERIOD_MS_MAX = 1000,
     DRAIN_TIMEOUT_MS = 2000,
 };
@@ -26,22 +22,18 @@ struct progress {
     size_t bytes;
 };
 
-/* The socket is edge-triggered and registered once, so these flags remember what it has said. */
 struct connection {
-    struct connection_set *set;
+    struct client client;
     struct link link;
-    int fd;
     struct event *event;
-    struct socket_address peer, local;
-    const char *advertised_host;
-    int advertised_port;
-    bool is_readable, is_writable;
-    bool has_hung_up; /* The end of the input lies behind whatever is unread. */
+    struct transport transport;
+    struct socket_address local;
+    char *principal; /* That of its certificate, or NULL. */
     bool is_closed;
 
     struct pipeline *pipeline;
     struct framer framer;
-    struct bytes backlog; /* Received when the framer could not take it. At most SCRATCH_BYTES. */
+    struct bytes backlog; /* Received when the framer could not take it: one receipt's extra. */
     size_t backlog_pos;
 
     struct task life; /* Opens it, and at the end frees it. */
@@ -57,7 +49,7 @@ struct connection {
 };
 
 static const struct services *services_of(const struct connection *connection) {
-    return connection->set->dispatcher->services;
+    return client_services(&connection->client);
 }
 
 static struct executor *executor_of(const struct connection *connection) {
@@ -73,26 +65,20 @@ static void progress_add(struct progress *progress, size_t bytes, int64_t now_us
     if (progress->bytes >= PROGRESS_BYTES) *progress = (struct progress){now_us};
 }
 
-static void report_if_drained(struct connection_set *set) {
-    if (set->drained != NULL && set->connections.count == 0) {
-        executor_post(set->dispatcher->services->host.executor, TAKE(set->drained));
-    }
-}
-
 /* A loop keeps the order of its tasks, so `granted` and `next_turn` have run by now. */
 static void free_connection(struct task *task) {
     struct connection *connection = CONTAINER_OF(task, struct connection, life);
-    struct connection_set *set = connection->set;
-    list_remove(&set->connections, &connection->link);
-    set->count--;
+    struct client client = connection->client;
+    list_remove(&client.set->connections, &connection->link);
+    mem_free(connection->principal);
     mem_free(connection);
-    report_if_drained(set);
+    client_release(&client);
 }
 
 static void close_connection(struct connection *connection) {
     connection->is_closed = true;
-    event_free(connection->event);
-    close(connection->fd);
+    if (connection->event != NULL) event_free(connection->event);
+    transport_close(&connection->transport);
     executor_cancel_timer(executor_of(connection), &connection->inspection);
     framer_stop(&connection->framer);
     bytes_free(&connection->backlog);
@@ -100,38 +86,28 @@ static void close_connection(struct connection *connection) {
     pipeline_close(connection->pipeline, &connection->life);
 }
 
-static void drop(struct connection *connection, enum connection_drop kind, const char *reason) {
-    connection->set->drop_counts[kind]++;
-    logger_write(kind == DROP_IDLE ? LOGGER_DEBUG : LOGGER_WARN,
-                 "closed the connection from %s: %s",
-                 SOCKET_TEXT(connection->peer.host, connection->peer.port), reason);
+static void drop(struct connection *connection, enum client_drop kind, const char *reason) {
+    client_report_drop(&connection->client, kind, reason);
     close_connection(connection);
 }
 
 /* False if the client is gone. */
 static bool send_replies(struct connection *connection) {
-    while (connection->is_writable) {
+    while (connection->transport.is_writable) {
         struct iovec pieces[SEND_PIECES_MAX];
         size_t count = pipeline_gather(connection->pipeline, pieces, COUNT_OF(pieces));
         if (count == 0) {
             connection->sending = (struct progress){0};
             break;
         }
-        size_t size = 0;
-        for (size_t i = 0; i < count; i++) size += pieces[i].iov_len;
-        struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-        ssize_t result = count == 1 ? send(connection->fd, pieces[0].iov_base, size, MSG_NOSIGNAL)
-                                    : sendmsg(connection->fd, &message, MSG_NOSIGNAL);
-        if (result < 0 && errno == EINTR) continue;
-        if (result < 0 && errno != EAGAIN) return false;
+        size_t sent = 0;
+        if (!transport_send(&connection->transport, pieces, count, &sent)) return false;
 
-        size_t sent = (size_t)MAX(result, 0);
         int64_t now_us = now_us_of(connection);
         if (connection->sending.since_us == 0) connection->sending.since_us = now_us;
         progress_add(&connection->sending, sent, now_us);
         if (sent > 0) connection->active_us = now_us;
-        connection->is_writable = sent == size;
-        atomic_fetch_add_explicit(&connection->set->sent_bytes, sent, memory_order_relaxed);
+        atomic_fetch_add_explicit(&connection->client.set->sent_bytes, sent, memory_order_relaxed);
         pipeline_consume(connection->pipeline, sent);
     }
     return true;
@@ -147,40 +123,36 @@ static void time_frame(struct connection *connection, size_t bytes, int64_t now_
     progress_add(&connection->receiving, bytes, now_us);
 }
 
-/* Receives the rest of the current frame in place, and what follows it into the loop's stack. */
+/* Receives the rest of the current frame in place, and what follows it into the loop's buffer.
+ * Returns how much it took from the socket. */
 static size_t receive_once(struct connection *connection) {
     struct framer *framer = &connection->framer;
-    uint8_t scratch[SCRATCH_BYTES];
+    struct client_set *set = connection->client.set;
     /* No budget counts a backlog, so keep it small when one is likely. */
-    bool is_short = budget_has_waiters(&framer->dispatcher->pools->requests);
-    struct iovec pieces[] = {framer_space(framer),
-                             {scratch, is_short ? SCRATCH_BYTES_WHEN_SHORT : sizeof scratch}};
-    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = COUNT_OF(pieces)};
-    ssize_t result = pieces[0].iov_len == 0 ? recv(connection->fd, scratch, pieces[1].iov_len, 0)
-                                            : recvmsg(connection->fd, &message, 0);
-    if (result < 0 && (errno == EAGAIN || errno == EINTR)) {
-        connection->is_readable = errno == EINTR;
+    bool is_short = !pipeline_is_logged_in(connection->pipeline) ||
+                    budget_has_waiters(&framer->dispatcher->pools->requests);
+    struct receipt receipt;
+    struct error err;
+    if (!transport_receive(&connection->transport, framer_space(framer),
+                           is_short ? EXTRA_BYTES_WHEN_SHORT : TRANSPORT_EXTRA_BYTES_MAX,
+                           set->buffers, &receipt, &err)) {
+        framer_fail(framer, err.text);
         return 0;
     }
-    if (result <= 0) {
+    if (receipt.is_end) {
         framer_end(framer);
         pipeline_hurry(connection->pipeline);
-        return 0;
     }
-    /* A short read has emptied the socket, which saves the call that would say so. */
-    size_t size = (size_t)result;
-    connection->is_readable =
-        size == pieces[0].iov_len + pieces[1].iov_len || connection->has_hung_up;
+    size_t size = receipt.in_place_bytes + receipt.extra.size;
+    if (size == 0) return receipt.wire_bytes;
     connection->active_us = now_us_of(connection);
-    atomic_fetch_add_explicit(&connection->set->received_bytes, size, memory_order_relaxed);
+    atomic_fetch_add_explicit(&set->received_bytes, size, memory_order_relaxed);
 
-    size_t in_place_bytes = MIN(size, pieces[0].iov_len);
-    framer_fill(framer, in_place_bytes);
-    struct bytes rest = bytes_at(scratch, size - in_place_bytes);
-    rest = bytes_from(rest, framer_feed(framer, rest));
+    framer_fill(framer, receipt.in_place_bytes);
+    struct bytes rest = bytes_from(receipt.extra, framer_feed(framer, receipt.extra));
     if (rest.size > 0) connection->backlog = bytes_copy(rest);
     time_frame(connection, size, connection->active_us);
-    return size;
+    return receipt.wire_bytes;
 }
 
 static void feed_backlog(struct connection *connection) {
@@ -195,7 +167,7 @@ static void feed_backlog(struct connection *connection) {
 static void receive_requests(struct connection *connection) {
     if (connection->backlog.size > 0) feed_backlog(connection);
     size_t size = 0;
-    while (connection->is_readable && !connection->is_next_turn_posted &&
+    while (connection->transport.is_readable && !connection->is_next_turn_posted &&
            framer_wants_bytes(&connection->framer)) {
         if (size < TURN_BYTES) {
             size += receive_once(connection);
@@ -230,7 +202,9 @@ static void advance(void *context) {
     bool is_alive = send_replies(connection);
     if (is_alive) receive_requests(connection);
     const char *failure = pipeline_failure(connection->pipeline);
-    if (failure != NULL) {
+    if (pipeline_has_refused_login(connection->pipeline)) {
+        drop(connection, DROP_LOGIN, NULL);
+    } else if (failure != NULL) {
         drop(connection, DROP_BAD_REQUEST, failure);
     } else if (!is_alive ||
                (connection->framer.is_stopped && pipeline_is_idle(connection->pipeline))) {
@@ -241,15 +215,15 @@ static void advance(void *context) {
 }
 
 static void note_hang_up(struct connection *connection) {
-    connection->has_hung_up = true;
-    connection->is_readable = true;
+    connection->transport.has_hung_up = true;
+    connection->transport.is_readable = true;
     pipeline_hurry(connection->pipeline);
 }
 
-static void on_socket(evutil_socket_t fd, short events, void *context) {
+static void on_socket(int fd, short events, void *context) {
     struct connection *connection = context;
-    if (events & EV_READ) connection->is_readable = true;
-    if (events & EV_WRITE) connection->is_writable = true;
+    if (events & EV_READ) connection->transport.is_readable = true;
+    if (events & EV_WRITE) connection->transport.is_writable = true;
     if (events & EV_CLOSED) note_hang_up(connection);
     advance(connection);
 }
@@ -267,16 +241,47 @@ static void on_next_turn(struct task *task) {
     advance(connection);
 }
 
-/* Why it keeps memory from others, or NULL if it does not. */
-static const char *find_stall(const struct connection *connection, int64_t stalled_us) {
-    const struct chunk *frame = connection->framer.frame;
-    if (frame != NULL && connection->receiving.since_us <= stalled_us &&
-        memory_pool_is_short(frame->budget)) {
+/* A sender may make steady progress, and still keep a large frame's memory for hours. */
+static bool is_too_slow(const struct framer *framer, int64_t held_us, int64_t timeout_us) {
+    double share_due = (double)held_us / (double)(PATIENT_TIMEOUT_COUNT * timeout_us);
+    return held_us >= timeout_us && (double)framer->filled_bytes < share_due * framer->frame->size;
+}
+
+/* Why a request's arrival has taken too long, or NULL. */
+static const char *find_slow_request(const struct connection *connection, int64_t now_us,
+                                     int64_t timeout_us) {
+    const struct framer *framer = &connection->framer;
+    if (!framer_is_within_frame(framer) || framer->awaited != NULL) return NULL;
+    int64_t stalled_us = now_us - connection->receiving.since_us;
+    if (stalled_us >= PATIENT_TIMEOUT_COUNT * timeout_us) {
+        return "it stalled within a request for three times socket.stall.timeout.ms";
+    }
+    if (framer->frame == NULL) return NULL;
+    struct budget *pool = framer->frame->budget;
+    if (stalled_us >= timeout_us && memory_pool_is_short(pool)) {
         return "it stalled within a request for socket.stall.timeout.ms, while memory was short";
     }
-    if (!connection->is_writable && connection->sending.since_us <= stalled_us &&
-        pipeline_blocks_others(connection->pipeline)) {
+    int64_t held_us = now_us - framer->reserved_us;
+    if (!pipeline_is_logged_in(connection->pipeline) && held_us >= (int64_t)LOGIN_GRACE_MS * 1000 &&
+        budget_has_waiters(pool)) {
+        return "it stalled within a request while others waited to log in";
+    }
+    if (is_too_slow(framer, held_us, timeout_us) && budget_has_waiters(pool)) {
+        return "its request would take over three times socket.stall.timeout.ms to arrive, while "
+               "others waited for its memory";
+    }
+    return NULL;
+}
+
+static const char *find_unread_reply(const struct connection *connection, int64_t now_us,
+                                     int64_t timeout_us) {
+    if (connection->transport.is_writable) return NULL;
+    int64_t stalled_us = now_us - connection->sending.since_us;
+    if (stalled_us >= timeout_us && pipeline_blocks_others(connection->pipeline)) {
         return "it stalled within a reply for socket.stall.timeout.ms, while memory was short";
+    }
+    if (stalled_us >= PATIENT_TIMEOUT_COUNT * timeout_us) {
+        return "it stalled within a reply for three times socket.stall.timeout.ms";
     }
     return NULL;
 }
@@ -284,18 +289,25 @@ static const char *find_stall(const struct connection *connection, int64_t stall
 /* INT64_MAX if there is no limit, or if it is the client that waits for us. */
 static int64_t idle_end_us(const struct connection *connection) {
     int64_t idle_ms = services_of(connection)->settings->connections_max_idle_ms;
-    bool is_served = connection->framer.awaited != NULL || !pipeline_is_idle(connection->pipeline);
+    bool is_served = connection->framer.awaited != NULL ||
+                     !pipeline_is_idle(connection->pipeline) ||
+                     !pipeline_has_room(connection->pipeline);
     if (idle_ms < 0 || idle_ms >= (INT64_MAX - connection->active_us) / 1000) return INT64_MAX;
-    return is_served && connection->is_writable ? INT64_MAX
-                                                : connection->active_us + idle_ms * 1000;
+    return is_served && connection->transport.is_writable ? INT64_MAX
+                                                          : connection->active_us + idle_ms * 1000;
+}
+
+static int64_t login_end_us(const struct connection *connection) {
+    return pipeline_is_logged_in(connection->pipeline) ? INT64_MAX
+                                                       : connection->client.login_end_us;
 }
 
 /* An edge does not tell all: a reset may hide behind the last bytes read, and a slow reader may
  * have made room without freeing enough to be reported. */
 static void probe(struct connection *connection) {
-    struct pollfd state = {.fd = connection->fd, .events = POLLRDHUP};
+    struct pollfd state = {.fd = connection->transport.fd, .events = POLLRDHUP};
     if (poll(&state, 1, 0) > 0) note_hang_up(connection);
-    connection->is_writable = true;
+    connection->transport.is_writable = true;
     advance(connection);
 }
 
@@ -304,76 +316,79 @@ static void inspect(struct task *task) {
     probe(connection);
     if (connection->is_closed) return;
     int64_t now_us = now_us_of(connection);
-    int64_t timeout_ms = services_of(connection)->settings->socket_stall_timeout_ms;
-    int64_t stalled_us = now_us - timeout_ms * 1000;
-    pipeline_give_way(connection->pipeline, stalled_us);
-    const char *stall = find_stall(connection, stalled_us);
+    int64_t timeout_us = (int64_t)services_of(connection)->settings->socket_stall_timeout_ms * 1000;
+    pipeline_give_way(connection->pipeline, now_us - timeout_us);
+    const char *stall = find_slow_request(connection, now_us, timeout_us)
+                            ?: find_unread_reply(connection, now_us, timeout_us);
     if (connection->drain_end_us != 0 && now_us >= connection->drain_end_us) {
         close_connection(connection);
+    } else if (now_us >= login_end_us(connection)) {
+        drop(connection, DROP_LOGIN, "it did not log in within connection.login.timeout.ms");
     } else if (stall != NULL) {
         drop(connection, DROP_STALLED, stall);
     } else if (now_us >= idle_end_us(connection)) {
         drop(connection, DROP_IDLE, "it was idle for connections.max.idle.ms");
-    } else if (connection->framer.frame == NULL && pipeline_is_idle(connection->pipeline)) {
+    } else if (!framer_is_within_frame(&connection->framer) &&
+               pipeline_is_idle(connection->pipeline)) {
         executor_set_timer(executor_of(connection), &connection->inspection,
-                           idle_end_us(connection));
+                           MIN(idle_end_us(connection), login_end_us(connection)));
     }
 }
 
 static void open_connection(struct task *task) {
     struct connection *connection = CONTAINER_OF(task, struct connection, life);
-    struct connection_set *set = connection->set;
+    const struct client *client = &connection->client;
+    const struct entrance *entrance = client->entrance;
+    struct client_set *set = client->set;
     list_append(&set->connections, &connection->link);
-    socket_peer_address(connection->fd, &connection->peer);
-    if (connection->advertised_host == NULL) {
-        socket_local_address(connection->fd, &connection->local);
-        connection->advertised_host = connection->local.host;
-    }
+    if (entrance->advertised_host == NULL) socket_local_address(client->fd, &connection->local);
     connection->pipeline = pipeline_new(&(struct pipeline_options){
         .dispatcher = set->dispatcher,
         .loop = set->loop,
-        .peer = {connection->peer.host, connection->peer.port, connection->advertised_host,
-                 connection->advertised_port},
+        .peer = {client->address.host, client->address.port,
+                 entrance->advertised_host ?: connection->local.host, entrance->advertised_port,
+                 connection->principal},
+        .needs_login = entrance->has_sasl,
         .on_change = advance,
         .context = connection,
     });
     connection->framer = (struct framer){
         .dispatcher = set->dispatcher,
         .pipeline = connection->pipeline,
-        .frame_bytes_max = (size_t)services_of(connection)->settings->socket_request_max_bytes,
         .granted = &connection->granted,
     };
     connection->active_us = now_us_of(connection);
-    connection->event =
-        event_new(real_host_event_base(&services_of(connection)->host, set->loop), connection->fd,
-                  EV_READ | EV_WRITE | EV_CLOSED | EV_ET | EV_PERSIST, on_socket, connection);
-    CHECK(connection->event != NULL);
-    if (event_add(connection->event, NULL) != 0) {
-        logger_warn("cannot watch a new connection: raise fs.epoll.max_user_watches");
-        close_connection(connection);
-    }
+    connection->event = client_watch(client, on_socket, connection);
+    if (connection->event == NULL) close_connection(connection);
 }
 
-void connection_set_add(struct connection_set *set, int fd, const char *advertised_host,
-                        int advertised_port) {
+static struct connection *new_connection(const struct client *client) {
+    int loop = client->set->loop;
     struct connection *connection = MEM_NEW(struct connection);
     *connection = (struct connection){
-        .set = set,
-        .fd = fd,
-        .advertised_host = advertised_host,
-        .advertised_port = advertised_port,
-        .is_writable = true,
-        .life = task_on(set->loop, open_connection),
-        .granted = task_on(set->loop, on_granted),
-        .next_turn = task_on(set->loop, on_next_turn),
-        .inspection.task = task_on(set->loop, inspect),
+        .client = *client,
+        .transport = {.fd = client->fd, .is_writable = true},
+        .life = task_on(loop, open_connection),
+        .granted = task_on(loop, on_granted),
+        .next_turn = task_on(loop, on_next_turn),
+        .inspection.task = task_on(loop, inspect),
     };
-    set->count++;
-    executor_post(executor_of(connection), &connection->life);
+    return connection;
 }
 
-void connection_set_drain(struct connection_set *set, struct task *drained) {
-    set->drained = drained;
+void connection_start(const struct client *client) {
+    executor_post(client_services(client)->host.executor, &new_connection(client)->life);
+}
+
+void connection_open_secure(const struct client *client, struct tls_stream *stream,
+                            char *principal) {
+    struct connection *connection = new_connection(client);
+    connection->transport.tls = stream;
+    connection->principal = principal;
+    open_connection(&connection->life);
+}
+
+void connections_drain(struct client_set *set) {
     LIST_EACH(link, &set->connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
         if (connection->is_closed) continue;
@@ -382,5 +397,4 @@ void connection_set_drain(struct connection_set *set, struct task *drained) {
         pipeline_hurry(connection->pipeline);
         advance(connection);
     }
-    report_if_drained(set);
 }

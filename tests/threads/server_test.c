@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "os/socket.h"
+#include "server/framer.h"
 #include "support/fake_api.h"
 #include "support/live_host.h"
 #include "support/test.h"
@@ -25,7 +26,7 @@ struct fixture {
     int port;
     bool is_running;
     atomic_bool does_fetch_park;
-    atomic_int parked_count, produce_count;
+    atomic_int parked_count, throttle_ms;
     _Atomic(char *) advertised;
 };
 
@@ -45,7 +46,7 @@ static void handle(const struct services *services, struct request *request) {
     char *advertised = mem_strdup(SOCKET_TEXT(peer->advertised_host, peer->advertised_port));
     mem_free(atomic_exchange(&fixture->advertised, advertised));
     if (request->key != API_FETCH) {
-        fixture->produce_count += request->key == API_PRODUCE;
+        request_throttle(request, fixture->throttle_ms);
         fake_api_reply(request);
     } else if (fixture->does_fetch_park) {
         request_on_cancel(request, end_parked, request);
@@ -136,6 +137,12 @@ static size_t assert_reply(int fd, int32_t id) {
     return size;
 }
 
+/* Enough of a produce of 2 MiB to have its memory reserved. That is 2 of the pool's 3 MiB. */
+static void begin_large_frame(int fd) {
+    static const uint8_t start[FRAMER_PREFIX_BYTES + FRAMER_HEAD_BYTES] = {0, 0x20, [7] = 4};
+    send_bytes(fd, bytes_at(start, sizeof start));
+}
+
 static void assert_served(int fd) {
     send_request(fd, API_HEARTBEAT, 77, 0);
     assert_reply(fd, 77);
@@ -219,7 +226,7 @@ static void a_hang_up_or_reset_is_noticed_while_a_request_is_parked(void **state
 static void a_stalled_sender_loses_its_memory_while_heartbeats_go_on(void **state) {
     struct fixture *fixture = start(state, "socket.stall.timeout.ms=1000");
     int stalled = connect_to(fixture);
-    send_bytes(stalled, BYTES_LITERAL("\0\x20\0\0\0\0\0\x04")); /* 2 of the pool's 3 MiB. */
+    begin_large_frame(stalled);
     await(budget_used_bytes(&fixture->api.pools.requests) > 0);
 
     int producer = connect_to(fixture);
@@ -241,9 +248,10 @@ static void clients_that_wait_for_memory_may_leave_or_be_stopped(void **state) {
     int fds[6];
     for (size_t i = 0; i < COUNT_OF(fds); i++) {
         fds[i] = connect_to(fixture);
-        send_bytes(fds[i], BYTES_LITERAL("\0\x20\0\0\0\0\0\x04"));
+        begin_large_frame(fds[i]);
     }
-    await(metric(fixture, "network_received_bytes_total") == 8 * COUNT_OF(fds));
+    await(metric(fixture, "network_received_bytes_total") ==
+          (FRAMER_PREFIX_BYTES + FRAMER_HEAD_BYTES) * COUNT_OF(fds));
     await(budget_has_waiters(&fixture->api.pools.requests));
     require(budget_used_bytes(&fixture->api.pools.requests) < 3 * MIB);
     int member = connect_to(fixture);
@@ -282,16 +290,31 @@ static void an_idle_connection_is_closed(void **state) {
     assert_int_equal(metric(fixture, "connections_dropped_total{reason=\"idle\"}"), 1);
 }
 
-static void a_client_past_the_limit_waits_for_a_place(void **state) {
+static void a_client_past_the_limit_is_closed_until_there_is_a_place(void **state) {
     struct fixture *fixture = start(state, "max.connections=1");
     int first = connect_to(fixture);
-    int second = connect_to(fixture);
-    send_request(second, API_PRODUCE, 2, 0);
+    assert_closed(connect_to(fixture));
     assert_served(first);
-    assert_int_equal(fixture->produce_count, 0);
     close(first);
-    assert_reply(second, 2);
-    close(second);
+    await(metric(fixture, "connections") == 0);
+    int next = connect_to(fixture);
+    assert_served(next);
+    close(next);
+}
+
+static void a_throttled_client_is_answered_at_once_and_then_not_read(void **state) {
+    struct fixture *fixture = start(state, NULL);
+    int fd = connect_to(fixture);
+    fixture->throttle_ms = 200;
+    int64_t began_ms = clock_now_ms(fixture->live.host.clock);
+    assert_served(fd);
+    fixture->throttle_ms = INT32_MAX;
+    assert_served(fd);
+    require(clock_now_ms(fixture->live.host.clock) - began_ms >= 200);
+    send_request(fd, API_HEARTBEAT, 1, 0);
+    server_stop(fixture->server);
+    fixture->is_running = false;
+    assert_closed(fd);
 }
 
 static void a_stop_answers_parked_requests_and_does_not_wait_for_readers(void **state) {
@@ -341,7 +364,8 @@ int main(void) {
         fixture_test(a_reply_larger_than_the_socket_takes_arrives_whole),
         fixture_test(a_stalled_reader_is_dropped_when_memory_is_short),
         fixture_test(an_idle_connection_is_closed),
-        fixture_test(a_client_past_the_limit_waits_for_a_place),
+        fixture_test(a_client_past_the_limit_is_closed_until_there_is_a_place),
+        fixture_test(a_throttled_client_is_answered_at_once_and_then_not_read),
         fixture_test(a_stop_answers_parked_requests_and_does_not_wait_for_readers),
         fixture_test(a_wildcard_name_becomes_the_address_that_the_client_used),
         fixture_test(a_port_in_use_is_named),
