@@ -29,8 +29,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
                   libevent sqlite3 inih libisal libxxhash libzstd liblz4 snappy zlib libpcre2-8
                   expat jansson)
-# Only their headers: the broker loads these two when a bucket needs them.
-pkg_check_modules(LOADED_LIBRARIES REQUIRED libcurl>=7.66 libcrypto>=3)
+# Only their headers: the broker loads these when a bucket, TLS or a login needs them.
+pkg_check_modules(LOADED_LIBRARIES REQUIRED libcurl>=7.66 libcrypto>=3 libssl>=3 cjose)
 
 include(src/wire/generate.cmake)
 include(src/admin/embed.cmake)

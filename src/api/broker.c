@@ -6,6 +6,7 @@
 #include "auth/audit.h"
 #include "auth/authorizer.h"
 #include "auth/quotas.h"
+#include "auth/users.h"
 #include "bucket/open.h"
 #include "clean/cleaner.h"
 #include "clean/retention.h"
@@ -81,6 +82,25 @@ static void write_topics_metrics(struct broker *broker, struct writer *page) {
     topics_write_metrics(broker->services.topics, page);
 }
 
+static bool open_users(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    struct users_options options = {&services->host, services->settings,
+                                    topics_catalog(services->topics)};
+    return users_open(&options, &services->users, err);
+}
+
+static void stop_users(struct broker *broker, struct task *stopped) {
+    users_stop(broker->services.users, stopped);
+}
+
+static void close_users(struct broker *broker) {
+    users_close(broker->services.users);
+}
+
+static void write_users_metrics(struct broker *broker, struct writer *page) {
+    users_write_metrics(broker->services.users, page);
+}
+
 static bool open_audit(struct broker *broker, struct error *err) {
     broker->services.audit = audit_new(&broker->services.host, broker->services.settings);
     return true;
@@ -101,7 +121,7 @@ static void write_audit_metrics(struct broker *broker, struct writer *page) {
 static bool open_authorizer(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     struct authorizer_options options = {services->settings, topics_catalog(services->topics),
-                                         services->audit};
+                                         services->audit, services->users};
     return !services->settings->has_authorizer ||
            authorizer_open(&options, &services->authorizer, err);
 }
@@ -288,6 +308,7 @@ struct stage {
 /* They open in this order. At the end all stop in reverse, and then all close in reverse. */
 static const struct stage stages[] = {
     {open_topics, stop_topics, close_topics, write_topics_metrics},
+    {open_users, stop_users, close_users, write_users_metrics},
     {open_audit, stop_audit, close_audit, write_audit_metrics},
     {open_authorizer, NULL, close_authorizer, write_authorizer_metrics},
     {open_quotas, NULL, close_quotas, write_quotas_metrics},

@@ -3,6 +3,7 @@
 #include "api/access_handlers.h"
 #include "api/api_versions.h"
 #include "api/group_handlers.h"
+#include "api/login_handlers.h"
 #include "api/records.h"
 #include "api/refusals.h"
 #include "api/route_needs.h"
@@ -19,6 +20,8 @@
 static const struct route routes[] = {
     /* Connecting */
     {API_API_VERSIONS, 0, 5, PERMIT_ANYONE, handle_api_versions},
+    {API_SASL_HANDSHAKE, 0, 1, PERMIT_ANYONE, handle_sasl_handshake},
+    {API_SASL_AUTHENTICATE, 0, 2, PERMIT_ANYONE, handle_sasl_authenticate},
 
     /* Records */
     {API_PRODUCE, 3, 13, {.txn = {ACL_WRITE, txn_in_body}, .topic = {ACL_WRITE}},
@@ -58,6 +61,10 @@ static const struct route routes[] = {
      handle_describe_client_quotas, refuse_describe_client_quotas},
     {API_ALTER_CLIENT_QUOTAS, 0, 1, {CLUSTER(ACL_ALTER_CONFIGS)},
      handle_alter_client_quotas, refuse_alter_client_quotas},
+    {API_DESCRIBE_USER_SCRAM_CREDENTIALS, 0, 0, {CLUSTER(ACL_DESCRIBE)},
+     handle_describe_user_scram_credentials, refuse_describe_user_scram_credentials},
+    {API_ALTER_USER_SCRAM_CREDENTIALS, 0, 0, {CLUSTER(ACL_ALTER)},
+     handle_alter_user_scram_credentials, refuse_alter_user_scram_credentials},
 
     /* Groups and their offsets */
     {API_FIND_COORDINATOR, 0, 6, {.txn = {ACL_DESCRIBE}, .group = {ACL_DESCRIBE}},

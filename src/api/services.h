@@ -14,6 +14,7 @@ struct services {
     struct budget *inflation_turn; /* Of one unit, for the check of a batch that inflates hugely. */
     struct store *store;
     struct topics *topics;
+    struct users *users;
     struct audit *audit;
     struct authorizer *authorizer; /* NULL without authorizer.enable. */
     struct quotas *quotas;

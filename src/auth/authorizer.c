@@ -3,6 +3,7 @@
 #include "auth/acl_record.h"
 #include "auth/acl_table.h"
 #include "auth/audit.h"
+#include "auth/users.h"
 #include "base/metrics.h"
 
 #include <xxhash.h>
@@ -72,7 +73,8 @@ static bool is_super(const struct authorizer *authorizer, const char *principal)
     ARRAY_EACH(user, &authorizer->super_users) {
         if (bytes_equal(*user, text)) return true;
     }
-    return false;
+    struct users *users = authorizer->options.users;
+    return users != NULL && users_is_super(users, principal);
 }
 
 struct rights rights_of(struct authorizer *authorizer, const struct requester *requester) {

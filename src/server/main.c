@@ -29,7 +29,7 @@ enum {
 struct daemon {
     const struct broker_settings *settings;
     int64_t began_us;
-    sigset_t stop_signals;
+    sigset_t signals;
     size_t blob_files_max, connection_count_max;
     struct host host;
     struct server *server;
@@ -82,9 +82,13 @@ static int wait_for_stop_signal(struct daemon *daemon) {
     int64_t earlier_cpu_us = 0;
     for (;;) {
         struct timespec interval = {.tv_sec = QUIET_CHECK_INTERVAL_S};
-        int number = sigtimedwait(&daemon->stop_signals, NULL, &interval);
+        int number = sigtimedwait(&daemon->signals, NULL, &interval);
         logger_report_dropped();
-        if (number > 0) return number;
+        if (number == SIGHUP) {
+            server_reload(daemon->server);
+        } else if (number > 0) {
+            return number;
+        }
         if (process_cpu_us() - earlier_cpu_us <= QUIET_CPU_US_MAX) process_release_memory();
         earlier_cpu_us = process_cpu_us();
     }
@@ -141,10 +145,11 @@ static void log_from_libevent(int severity, const char *message) {
 
 /* Before any thread starts, since threads inherit the mask. */
 static void prepare_process(struct daemon *daemon) {
-    sigemptyset(&daemon->stop_signals);
-    sigaddset(&daemon->stop_signals, SIGTERM);
-    sigaddset(&daemon->stop_signals, SIGINT);
-    CHECK(pthread_sigmask(SIG_BLOCK, &daemon->stop_signals, NULL) == 0);
+    sigemptyset(&daemon->signals);
+    sigaddset(&daemon->signals, SIGTERM);
+    sigaddset(&daemon->signals, SIGINT);
+    sigaddset(&daemon->signals, SIGHUP);
+    CHECK(pthread_sigmask(SIG_BLOCK, &daemon->signals, NULL) == 0);
     /* The calls that would raise these return errors instead. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
