@@ -1,13 +1,14 @@
 #include "log/version.h"
 
+#include "log/extent_list.h"
+
 enum { EPOCH_ENCODED_BYTES = 12 };
 
 struct version {
     struct refcount refs;
     uint64_t number;
-    uint64_t size_bytes;
     struct compaction_mark mark;
-    struct extents extents;
+    struct extent_list extents;
     ARRAY(struct epoch_start) epochs;
 };
 
@@ -21,11 +22,15 @@ void edit_deinit(struct edit *edit) {
     extents_deinit(&edit->outputs);
 }
 
+static bool extent_follows(const struct extent *extent, int64_t end) {
+    return extent_size_bytes(extent) > 0 && end <= extent->offsets.start &&
+           extent->offsets.start < extent->offsets.end;
+}
+
 static bool extents_ascend(const struct extents *extents) {
     int64_t end = 0;
     ARRAY_EACH(extent, extents) {
-        if (extent_size_bytes(extent) == 0 || extent->offsets.start < end) return false;
-        if (extent->offsets.end <= extent->offsets.start) return false;
+        if (!extent_follows(extent, end)) return false;
         end = extent->offsets.end;
     }
     return true;
@@ -38,20 +43,12 @@ static struct version *version_alloc(uint64_t number) {
     return version;
 }
 
-static void copy_extents(struct version *version, const struct extent *items, size_t start,
-                         size_t end) {
-    for (size_t i = start; i < end; i++) {
-        *ARRAY_PUSH(&version->extents) = extent_copy(&items[i]);
-        version->size_bytes += extent_size_bytes(&items[i]);
-    }
-}
-
 /* A successor with the same epochs, and the extents in [start, end). */
 static struct version *version_next(const struct version *base, size_t start, size_t end) {
     struct version *version = version_alloc(base->number + 1);
     version->mark = base->mark;
     ARRAY_EACH(epoch, &base->epochs) *ARRAY_PUSH(&version->epochs) = *epoch;
-    copy_extents(version, base->extents.items, start, end);
+    extent_list_add_from(&version->extents, &base->extents, start, end);
     return version;
 }
 
@@ -69,7 +66,7 @@ struct version *version_ref(struct version *version) {
 
 void version_unref(struct version *version) {
     if (version == NULL || !refcount_drop(&version->refs)) return;
-    extents_deinit(&version->extents);
+    extent_list_deinit(&version->extents);
     ARRAY_DEINIT(&version->epochs);
     mem_free(version);
 }
@@ -79,7 +76,7 @@ uint64_t version_number(const struct version *version) {
 }
 
 uint64_t version_size_bytes(const struct version *version) {
-    return version->size_bytes;
+    return version->extents.size_bytes;
 }
 
 struct compaction_mark version_compaction(const struct version *version) {
@@ -91,15 +88,14 @@ size_t version_extent_count(const struct version *version) {
 }
 
 const struct extent *version_extent(const struct version *version, size_t index) {
-    CHECK(index < version->extents.count);
-    return &version->extents.items[index];
+    return extent_list_at(&version->extents, index);
 }
 
 size_t version_find(const struct version *version, int64_t offset) {
     size_t low = 0;
     for (size_t high = version->extents.count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (version->extents.items[middle].offsets.end > offset) {
+        if (version_extent(version, middle)->offsets.end > offset) {
             high = middle;
         } else {
             low = middle + 1;
@@ -118,9 +114,10 @@ struct epoch_start version_epoch(const struct version *version, size_t index) {
 }
 
 struct version *version_add_extent(const struct version *base, const struct extent *extent) {
+    size_t count = base->extents.count;
+    CHECK(extent_follows(extent, count == 0 ? 0 : version_extent(base, count - 1)->offsets.end));
     struct version *version = version_next(base, 0, base->extents.count);
-    copy_extents(version, extent, 0, 1);
-    CHECK_SLOW(extents_ascend(&version->extents));
+    extent_list_add(&version->extents, extent_copy(extent));
     return version;
 }
 
@@ -141,18 +138,32 @@ struct version *version_trim(const struct version *base, int64_t offset) {
     return version;
 }
 
+static bool is_in_order(const struct version *version) {
+    int64_t end = 0;
+    for (size_t i = 0; i < version->extents.count; i++) {
+        const struct extent *extent = version_extent(version, i);
+        if (!extent_follows(extent, end)) return false;
+        end = extent->offsets.end;
+    }
+    return true;
+}
+
 struct version *version_splice(const struct version *base, size_t first, size_t end,
                                const struct extents *outputs) {
     struct version *version = version_next(base, 0, first);
-    copy_extents(version, outputs->items, 0, outputs->count);
-    copy_extents(version, base->extents.items, end, base->extents.count);
-    CHECK_SLOW(extents_ascend(&version->extents));
+    ARRAY_EACH(output, outputs) extent_list_add(&version->extents, extent_copy(output));
+    extent_list_add_from(&version->extents, &base->extents, end, base->extents.count);
+    CHECK_SLOW(is_in_order(version));
     return version;
 }
 
 struct version *version_replace_head(const struct version *base, int64_t offset,
                                      const struct version *head) {
-    struct version *version = version_splice(base, 0, version_find(base, offset), &head->extents);
+    struct version *version = version_next(base, 0, 0);
+    extent_list_add_from(&version->extents, &head->extents, 0, head->extents.count);
+    extent_list_add_from(&version->extents, &base->extents, version_find(base, offset),
+                         base->extents.count);
+    CHECK_SLOW(is_in_order(version));
     version->mark = head->mark;
     version->mark.cut_count = base->mark.cut_count + 1;
     return version;
@@ -258,7 +269,10 @@ static struct extents decode_extents(struct reader *in, struct blob_resolver *bl
 void version_encode(const struct version *version, struct writer *out) {
     writer_u64(out, version->number);
     encode_mark(&version->mark, out);
-    encode_extents(&version->extents, out);
+    writer_u32(out, (uint32_t)version->extents.count);
+    for (size_t i = 0; i < version->extents.count; i++) {
+        extent_encode(version_extent(version, i), out);
+    }
     writer_u32(out, (uint32_t)version->epochs.count);
     ARRAY_EACH(start, &version->epochs) {
         writer_i32(out, start->epoch);
@@ -269,8 +283,13 @@ void version_encode(const struct version *version, struct writer *out) {
 struct version *version_decode(struct reader *in, struct blob_resolver *blobs) {
     struct version *version = version_alloc(reader_u64(in));
     version->mark = decode_mark(in);
-    version->extents = decode_extents(in, blobs);
-    ARRAY_EACH(extent, &version->extents) version->size_bytes += extent_size_bytes(extent);
+    int64_t end = 0;
+    for (size_t left = reader_count(in, EXTENT_ENCODED_BYTES_MIN); left > 0; left--) {
+        struct extent extent = extent_decode(in, blobs);
+        if (!extent_follows(&extent, end)) reader_fail(in, "extents are out of order");
+        end = extent.offsets.end;
+        extent_list_add(&version->extents, extent);
+    }
     struct epoch_start last = {-1, -1};
     for (size_t left = reader_count(in, EPOCH_ENCODED_BYTES); left > 0; left--) {
         struct epoch_start start;
