@@ -12,6 +12,7 @@ uint64_t read_ahead_start(const struct view *view, size_t index, int64_t offset)
         return 0;
     }
     uint64_t left_bytes = remote_ahead_bytes(remote, trail.run_bytes);
+    uint64_t step_bytes = remote_ahead_step_bytes(remote, left_bytes);
     size_t end = MIN(view_extent_count(view), index + AHEAD_EXTENT_COUNT_MAX);
     for (size_t i = index; i < end && left_bytes > 0; i++) {
         const struct extent *extent = view_extent(view, i);
@@ -19,8 +20,11 @@ uint64_t read_ahead_start(const struct view *view, size_t index, int64_t offset)
         struct blob_object object = blob_object(blob_of(extent->blob));
         uint64_t pos = i == index ? MIN(trail.pos, extent->end_pos) : extent->start_pos;
         uint64_t size = MIN(left_bytes, extent->end_pos - pos);
-        if (!remote_read_ahead(remote, &object, OBJECT_HEADER_BYTES + pos, size)) break;
         left_bytes -= size;
+        if (pos + size < extent->end_pos) {
+            size -= MIN(size, (OBJECT_HEADER_BYTES + pos + size) % step_bytes);
+        }
+        if (size > 0 && !remote_read_ahead(remote, &object, OBJECT_HEADER_BYTES + pos, size)) break;
     }
     return trail.run_bytes;
 }

@@ -5,7 +5,7 @@
 enum {
     CHUNK_BYTES_MAX = 1024 * 1024,
     CHUNK_COUNT_MIN = 32, /* A small cache has smaller chunks. */
-    AHEAD_CHUNK_COUNT_MAX = 16,
+    AHEAD_CHUNK_COUNT_MAX = 32,
     POLL_US_MIN = 100,
     POLL_US_MAX = 5000,
 };
@@ -242,6 +242,12 @@ bool remote_read_ahead(struct remote *remote, const struct blob_object *object, 
 uint64_t remote_ahead_bytes(const struct remote *remote, uint64_t run_bytes) {
     uint64_t most = AHEAD_CHUNK_COUNT_MAX * (uint64_t)remote->chunk_bytes;
     return MIN(2 * run_bytes, MIN(most, remote->options.cache_bytes / 4));
+}
+
+uint64_t remote_ahead_step_bytes(const struct remote *remote, uint64_t ahead_bytes) {
+    uint64_t step_bytes = REMOTE_RUN_CHUNK_COUNT * (uint64_t)remote->chunk_bytes;
+    while (step_bytes > remote->chunk_bytes && step_bytes > ahead_bytes / 4) step_bytes /= 2;
+    return step_bytes > remote->chunk_bytes ? step_bytes : 1;
 }
 
 static struct remote_trail *trail_at(struct remote *remote, uint64_t blob_id, int64_t offset) {

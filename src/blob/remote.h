@@ -77,6 +77,9 @@ bool remote_read_ahead(struct remote *remote, const struct blob_object *object, 
 /* How far to read ahead of one who has read `run_bytes` in a row. */
 uint64_t remote_ahead_bytes(const struct remote *remote, uint64_t run_bytes);
 
+/* A read-ahead of that length should end at a multiple of this, so that chunks share a GET. */
+uint64_t remote_ahead_step_bytes(const struct remote *remote, uint64_t ahead_bytes);
+
 /* Where a read ended. A fixed number are remembered. */
 struct remote_trail {
     uint64_t blob_id;

@@ -4,12 +4,15 @@
 enum {
     IDLE_MS_MAX = 60 * 1000,
     UNREAD_SPARED_MS = 5000, /* For so long, one read-ahead does not push out another. */
-    AHEAD_LOADING_COUNT_MAX = 16,
+    AHEAD_LOADING_COUNT_MAX = 64,
 };
 
+/* One GET, for chunks that follow each other in an object. */
 struct download {
     struct remote *remote;
-    struct remote_chunk *chunk;
+    struct remote_chunk *chunks[REMOTE_RUN_CHUNK_COUNT];
+    struct scatter_piece pieces[REMOTE_RUN_CHUNK_COUNT];
+    size_t count;
     struct object_key key;
     struct bucket_request request;
     struct task done;
@@ -26,6 +29,10 @@ static struct remote_chunk *first_of(const struct list *list) {
 
 static uint64_t first_block_of(const struct remote *remote, const struct remote_chunk *chunk) {
     return chunk->id.number * (remote->chunk_bytes / OBJECT_BLOCK_BYTES);
+}
+
+static uint64_t pos_of(const struct remote *remote, const struct remote_chunk *chunk) {
+    return first_block_of(remote, chunk) * OBJECT_STORED_BLOCK_BYTES;
 }
 
 static void unlist(struct remote *remote, struct remote_chunk *chunk) {
@@ -98,9 +105,9 @@ void chunks_unload_locked(struct remote *remote, struct remote_chunk *chunk) {
     relist(remote, chunk);
 }
 
-static bool check_download(const struct download *download, struct error *err) {
+static bool check_chunk(const struct download *download, const struct remote_chunk *chunk,
+                        struct error *err) {
     const struct remote *remote = download->remote;
-    const struct remote_chunk *chunk = download->chunk;
     const struct bucket_request *request = &download->request;
     if (request->error.code == ERR_NOT_FOUND) {
         return remote_damaged(remote, &chunk->object, "the object is missing", err);
@@ -109,7 +116,7 @@ static bool check_download(const struct download *download, struct error *err) {
         *err = request->error;
         return error_wrap(err, "download from %s", remote->options.bucket->url);
     }
-    if (request->get.read_bytes < chunk->stored_bytes) {
+    if (request->get.pos + request->get.read_bytes < pos_of(remote, chunk) + chunk->stored_bytes) {
         return remote_damaged(remote, &chunk->object, "the object ends early", err);
     }
     return object_check_blocks(&chunk->object, first_block_of(remote, chunk),
@@ -117,12 +124,10 @@ static bool check_download(const struct download *download, struct error *err) {
            remote_damaged(remote, &chunk->object, err->text, err);
 }
 
-static void finish_download(struct task *task) {
-    AUTO_FREE struct download *download = CONTAINER_OF(task, struct download, done);
+static void finish_chunk(const struct download *download, struct remote_chunk *chunk) {
     struct remote *remote = download->remote;
-    struct remote_chunk *chunk = download->chunk;
     struct error err;
-    bool is_good = check_download(download, &err);
+    bool is_good = check_chunk(download, chunk, &err);
 
     mutex_lock(&remote->mutex);
     if (is_good) {
@@ -140,6 +145,38 @@ static void finish_download(struct task *task) {
     if (stopped != NULL) job_stop(&remote->job, stopped);
 }
 
+static void finish_download(struct task *task) {
+    AUTO_FREE struct download *download = CONTAINER_OF(task, struct download, done);
+    for (size_t i = 0; i < download->count; i++) finish_chunk(download, download->chunks[i]);
+}
+
+static struct download *begin_download_locked(struct remote *remote,
+                                              const struct remote_chunk *chunk) {
+    struct download *download = MEM_NEW(struct download);
+    download->remote = remote;
+    download->key = object_key(remote->options.cluster_id, chunk->id.blob_id, chunk->id.generation);
+    download->done = task_on(0, finish_download); /* The job's loop, so a stop comes after it. */
+    download->request = (struct bucket_request){
+        .verb = BUCKET_GET,
+        .key = download->key.text,
+        .done = &download->done,
+        .get.pos = pos_of(remote, chunk),
+        .get.pieces.items = download->pieces,
+    };
+    list_append(&remote->unsent, &download->link);
+    return download;
+}
+
+/* The download that is not yet sent and ends just before `chunk`, or NULL. */
+static struct download *joinable_locked(struct remote *remote, const struct remote_chunk *chunk) {
+    if (remote->unsent.last == NULL) return NULL;
+    struct download *download = CONTAINER_OF(remote->unsent.last, struct download, link);
+    struct chunk_id last = download->chunks[download->count - 1]->id;
+    bool is_next = last.blob_id == chunk->id.blob_id && last.generation == chunk->id.generation &&
+                   last.number + 1 == chunk->id.number;
+    return is_next && chunk->id.number % REMOTE_RUN_CHUNK_COUNT != 0 ? download : NULL;
+}
+
 void chunks_load_locked(struct remote *remote, struct remote_chunk *chunk) {
     CHECK(chunk->state == CHUNK_WANTED && !remote->is_interrupted);
     chunk->state = CHUNK_LOADING;
@@ -150,20 +187,12 @@ void chunks_load_locked(struct remote *remote, struct remote_chunk *chunk) {
     remote->loading_count++;
     remote->download_count++;
 
-    struct download *download = MEM_NEW(struct download);
-    download->remote = remote;
-    download->chunk = chunk;
-    download->key = object_key(remote->options.cluster_id, chunk->id.blob_id, chunk->id.generation);
-    download->done = task_on(0, finish_download); /* The job's loop, so a stop comes after it. */
-    download->request = (struct bucket_request){
-        .verb = BUCKET_GET,
-        .key = download->key.text,
-        .done = &download->done,
-        .get.pos = first_block_of(remote, chunk) * OBJECT_STORED_BLOCK_BYTES,
-        .get.size = chunk->stored_bytes,
-        .get.out = chunk->stored,
-    };
-    list_append(&remote->unsent, &download->link);
+    struct download *download = joinable_locked(remote, chunk);
+    if (download == NULL) download = begin_download_locked(remote, chunk);
+    download->chunks[download->count] = chunk;
+    download->pieces[download->count] = (struct scatter_piece){chunk->stored, chunk->stored_bytes};
+    download->request.get.pieces.count = ++download->count;
+    download->request.get.size += chunk->stored_bytes;
 }
 
 void remote_unlock(struct remote *remote) {

@@ -6,7 +6,10 @@
 #include "blob/remote.h"
 #include "os/job.h"
 
-enum { REMOTE_TRAIL_COUNT = 4096 };
+enum {
+    REMOTE_TRAIL_COUNT = 4096,
+    REMOTE_RUN_CHUNK_COUNT = 8, /* A GET stays within one aligned run of this many chunks. */
+};
 
 enum chunk_state { CHUNK_WANTED, CHUNK_LOADING, CHUNK_READY };
 

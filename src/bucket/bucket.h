@@ -20,6 +20,7 @@
 
 #include "base/arena.h"
 #include "base/array.h"
+#include "base/scatter.h"
 #include "base/writer.h"
 #include "os/executor.h"
 
@@ -58,7 +59,8 @@ struct bucket_request {
             uint64_t pos;
             size_t size; /* Above 0. */
             uint8_t *out;
-            size_t read_bytes; /* Out. Less than `size`, even 0, only where the object ends. */
+            size_t read_bytes;     /* Out. Less than `size`, even 0, only where the object ends. */
+            struct scatter pieces; /* If `out` is NULL, where the bytes go instead. */
         } get;
 
         /* Gives a page of all the keys that begin with `key`, at any depth, in byte order. */
@@ -78,6 +80,13 @@ struct bucket_request {
     struct link link; /* The rest is the bucket's. */
     void *state;
 };
+
+/* For buckets: where a GET's bytes go. The result may point to `whole`. */
+static inline struct scatter bucket_get_target(const struct bucket_request *request,
+                                               struct scatter_piece *whole) {
+    *whole = (struct scatter_piece){request->get.out, request->get.size};
+    return whole->data == NULL ? request->get.pieces : (struct scatter){whole, 1};
+}
 
 struct bucket {
     const struct bucket_functions *functions;

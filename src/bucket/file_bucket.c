@@ -83,9 +83,18 @@ static bool put(struct file_bucket *bucket, struct bucket_request *request, stru
 static bool get(struct file_bucket *bucket, struct bucket_request *request, struct error *err) {
     AUTO_FREE char *path = path_of(bucket, request->key);
     AUTO(file) *file = NULL;
-    return disk_open(bucket->host.disk, path, FILE_EXISTING, &file, err) &&
-           file_read(file, request->get.pos, request->get.out, request->get.size,
-                     &request->get.read_bytes, err);
+    if (!disk_open(bucket->host.disk, path, FILE_EXISTING, &file, err)) return false;
+    struct scatter_piece whole;
+    struct scatter target = bucket_get_target(request, &whole);
+    request->get.read_bytes = 0;
+    ARRAY_EACH(piece, &target) {
+        uint64_t pos = request->get.pos + request->get.read_bytes;
+        size_t size = 0;
+        if (!file_read(file, pos, piece->data, piece->size, &size, err)) return false;
+        request->get.read_bytes += size;
+        if (size < piece->size) break;
+    }
+    return true;
 }
 
 static bool remove_if_abandoned(struct file_bucket *bucket, const char *key, struct error *err) {

@@ -5,7 +5,9 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -161,9 +163,17 @@ static void close_connections(struct http_client *client) {
     if (client->multi != NULL) curl.multi_cleanup(TAKE(client->multi));
 }
 
+/* On a busy core the thread still gets about a tenth, so uploads slow down and never stop. */
+static void lower_priority(void) {
+    (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    id_t thread = (id_t)gettid();
+    (void)setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + 10);
+}
+
 static void *run_thread(void *context) {
     struct http_client *client = context;
     pthread_setname_np(pthread_self(), client->options.name);
+    if (client->options.is_background) lower_priority();
     for (int64_t due_ms = 0; find_next_duty(client, &due_ms);) {
         wait_until(client, due_ms);
         int64_t now_ms = clock_now_ms(client->options.clock);

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "base/scatter.h"
 #include "base/writer.h"
 #include "os/clock.h"
 
@@ -43,7 +44,7 @@ struct http_call {
     bool (*read)(struct http_call *call, uint64_t pos, uint8_t *out, size_t size,
                  struct error *err);
 
-    uint8_t *out; /* If set, takes the body of a 2xx reply. */
+    struct scatter out; /* If set, takes the body of a 2xx reply. */
     size_t out_bytes;
 
     bool is_direct;     /* Ignores the proxy variables. */
@@ -67,6 +68,7 @@ struct http_client_options {
     struct clock *clock;
     const char *ca_file; /* NULL for the system's authorities. */
     int64_t stall_ms;    /* A call that moves no byte for this long fails. */
+    bool is_background;  /* Its thread gives way to the others. */
 };
 
 struct http_client;

@@ -44,14 +44,14 @@ static size_t take_body(char *data, size_t one, size_t size, void *context) {
     struct http_call *call = transfer->call;
     struct http_reply *reply = &call->reply;
     transfer->moved_ms = clock_now_ms(transfer->clock);
-    bool is_for_out = call->out != NULL && status_of(transfer) / 100 == 2;
+    bool is_for_out = call->out.count > 0 && status_of(transfer) / 100 == 2;
     size_t bytes_max = is_for_out ? call->out_bytes : HTTP_REPLY_BYTES_MAX;
     if (reply->body_bytes + size > bytes_max) {
         error_fill(&call->error, ERR_LIMIT, "the reply is longer than %zu bytes", bytes_max);
         return 0;
     }
     if (is_for_out) {
-        mem_copy(call->out + reply->body_bytes, data, size);
+        scatter_write(call->out, reply->body_bytes, bytes_at(data, size));
     } else {
         writer_bytes(&reply->body, bytes_at(data, size));
     }
@@ -101,7 +101,7 @@ static void set_request(struct http_transfer *transfer) {
     curl.easy_setopt(handle, CURLOPT_URL, call->url);
     curl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call->method);
     if (call->is_direct) curl.easy_setopt(handle, CURLOPT_PROXY, "");
-    if (call->out != NULL) curl.easy_setopt(handle, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
+    if (call->out.count > 0) curl.easy_setopt(handle, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
     if (strcmp(call->method, "PUT") != 0 && strcmp(call->method, "POST") != 0) return;
     curl.easy_setopt(handle, CURLOPT_UPLOAD, 1L);
     curl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body_bytes_of(call));

@@ -81,12 +81,20 @@ static void change(struct sim_bucket *bucket, const char *key, struct bytes cont
     }
 }
 
+static void scribble(struct bucket_request *request) {
+    struct scatter_piece whole;
+    struct scatter target = bucket_get_target(request, &whole);
+    ARRAY_EACH(piece, &target) memset(piece->data, 0xee, piece->size / 2);
+}
+
 static bool get(struct sim_bucket *bucket, struct bucket_request *request) {
     struct bytes content = find(bucket, request->key)->content;
     if (bytes_is_null(content)) return error_set(&request->error, ERR_NOT_FOUND, "no such key");
     content = bytes_from(content, MIN(request->get.pos, content.size));
     request->get.read_bytes = MIN(content.size, request->get.size);
-    mem_copy(request->get.out, content.data, request->get.read_bytes);
+    struct scatter_piece whole;
+    scatter_write(bucket_get_target(request, &whole), 0,
+                  bytes_slice(content, 0, request->get.read_bytes));
     bucket->got_bytes += request->get.read_bytes;
     return true;
 }
@@ -153,7 +161,7 @@ static bool perform(struct operation *operation) {
         ARRAY_EACH(key, request->delete.keys) change(bucket, *key, (struct bytes){0}, fails);
         break;
     case BUCKET_GET:
-        if (fails) memset(request->get.out, 0xee, request->get.size / 2);
+        if (fails) scribble(request);
         if (!fails && !get(bucket, request)) return false;
         break;
     case BUCKET_LIST: list(bucket, request); break;

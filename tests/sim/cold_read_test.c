@@ -146,6 +146,14 @@ static void with_slow_gets_readers_advance_and_each_chunk_comes_once(void **stat
     require((uint64_t)round_count * 3 < bucket->request_counts[BUCKET_GET]);
 }
 
+static void a_long_read_in_order_gets_several_chunks_with_each_request(void **state) {
+    enum { CHUNK_BYTES = 8 * KIB, CACHE_BYTES = 60 * CHUNK_BYTES };
+    AUTO(cold_log) log = cold_log_new(test_seed(), CACHE_BYTES, 800, 3000);
+    (void)run_consumers(&log, 1, 0, WAIT_MS);
+    assert_in_range(log.rig->bucket->request_counts[BUCKET_GET], 4,
+                    log.content.size / CHUNK_BYTES * 2 / 3);
+}
+
 static void a_cache_below_the_working_set_keeps_its_bound_and_then_empties(void **state) {
     for (int run = 0; run < test_size(4, 100); run++) {
         AUTO(cold_log) log = cold_log_new(test_seed() + (uint64_t)run, 64 * KIB, 40, 15000);
@@ -199,6 +207,7 @@ static void a_stop_does_not_wait_for_a_stalled_bucket(void **state) {
 int main(int argument_count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_slow_gets_readers_advance_and_each_chunk_comes_once),
+        cmocka_unit_test(a_long_read_in_order_gets_several_chunks_with_each_request),
         cmocka_unit_test(a_cache_below_the_working_set_keeps_its_bound_and_then_empties),
         cmocka_unit_test(batches_larger_than_the_cache_are_read_one_at_a_time),
         cmocka_unit_test(a_reader_that_does_not_come_back_for_its_chunks_holds_up_no_other),

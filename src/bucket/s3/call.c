@@ -81,7 +81,7 @@ static bool judge_reply(struct s3_call *call) {
     struct error *err = &call->error;
     if (call->http.error.code != ERR_NONE) {
         explain_transport(call);
-    } else if (call->status / 100 == 2 || (call->status == 416 && call->http.out != NULL)) {
+    } else if (call->status / 100 == 2 || (call->status == 416 && call->http.out.count > 0)) {
         if (call->accept == NULL || call->accept(call, err)) err->code = ERR_NONE;
     } else {
         const struct xml *root = NULL;

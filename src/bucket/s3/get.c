@@ -48,12 +48,14 @@ void s3_get_start(struct s3_operation *operation) {
     const char *range = arena_format(&operation->arena, "bytes=%" PRIu64 "-%" PRIu64,
                                      request->get.pos, request->get.pos + request->get.size - 1);
     struct s3_call *call = ARENA_NEW(&operation->arena, struct s3_call);
+    struct scatter target =
+        bucket_get_target(request, ARENA_NEW(&operation->arena, struct scatter_piece));
     *call = (struct s3_call){
         .operation = operation,
         .kind = BUCKET_GET,
         .key = request->key,
         .headers = {{"range", range}},
-        .http = {.method = "GET", .out = request->get.out, .out_bytes = request->get.size},
+        .http = {.method = "GET", .out = target, .out_bytes = request->get.size},
         .accept = accept_range,
         .ended = s3_call_finish_operation,
     };
