@@ -175,6 +175,13 @@ static bool needs_admission(const struct item *item) {
            (item->header.attributes & BATCH_TRANSACTIONAL) != 0;
 }
 
+/* Such a batch is refused first, so that it adds nothing to a transaction. */
+static bool is_stale(const struct item *item) {
+    const struct batch_header *header = &item->header;
+    return partition_guard_txn(item->partition, header->producer_id, header->producer_epoch)
+        .is_stale;
+}
+
 /* Under v2 the first batch adds the partitions of those behind it too, in one stored record. */
 static struct txn_partitions partitions_to_admit(struct produce *produce, bool is_v2) {
     size_t start = produce->done_count;
@@ -184,7 +191,7 @@ static struct txn_partitions partitions_to_admit(struct produce *produce, bool i
         ARENA_ARRAY(&produce->request->arena, struct txn_partition, end - start);
     size_t count = 0;
     for (const struct item *item = produce->items + start; item < produce->items + end; item++) {
-        if (!needs_admission(item)) continue;
+        if (!needs_admission(item) || (item > produce->items + start && is_stale(item))) continue;
         items[count++] = (struct txn_partition){bytes_of(item->topic->name), item->answer->index};
     }
     return (struct txn_partitions){items, count};
@@ -194,6 +201,10 @@ static bool admit(struct produce *produce, struct item *item) {
     if (!needs_admission(item)) return true;
     if (bytes_is_null(produce->body->transactional_id)) {
         item->answer->error_code = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+        return true;
+    }
+    if (is_stale(item)) {
+        item->answer->error_code = KAFKA_INVALID_PRODUCER_EPOCH;
         return true;
     }
     bool is_v2 = produce->request->version >= VERSION_TXN_V2;

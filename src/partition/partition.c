@@ -307,6 +307,7 @@ struct txn_guard partition_guard_txn(struct partition *partition, int64_t produc
     return (struct txn_guard){
         .is_open = producer != NULL && producer->epoch == producer_epoch &&
                    producer->txn_first_offset >= 0,
+        .is_stale = producer != NULL && producer->epoch > producer_epoch,
         .guard = state->offsets.end,
     };
 }

@@ -81,6 +81,7 @@ void partition_note_refusal(struct partition *partition, const struct batch_head
 
 struct txn_guard {
     bool is_open;  /* The transaction has a batch here at this epoch, so needs no more checks. */
+    bool is_stale; /* The partition has seen a later epoch, and would refuse the batch. */
     int64_t guard; /* An append that carries it is refused if a marker has come in between. */
 };
 

@@ -112,6 +112,13 @@ def test_a_late_batch_cannot_hang_a_partition(raw, topic, producer):
     assert stable_offset(raw, topic) == raw.offsets(topic).stop == 2
 
 
+def test_a_batch_that_its_partition_fences_begins_no_transaction(broker, raw, topic):
+    producer = Producer(broker, raw, topic, is_v2=True)
+    raw.append(topic, [b"later"], producer=(producer.id, producer.epoch + 1, 0))
+    assert producer.produce(b"fenced") == Error.INVALID_PRODUCER_EPOCH
+    assert producer.describe().transaction_state == "Empty"
+
+
 def test_the_old_protocol_must_add_a_partition_first(broker, raw, topic):
     producer = Producer(broker, raw, topic, is_v2=False)
     producer.write(b"a", 0)
