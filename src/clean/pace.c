@@ -7,6 +7,7 @@ enum {
     ALLOWED_BYTES_MAX = 1024 * 1024, /* Written between two looks at the free space. */
     SLICE_US_MIN = 300,
     SLICE_US_MAX = 5000,
+    REST_US = 1500,
     CHECK_INTERVAL_US = 20 * 1000,
     BURST_US = 100 * 1000, /* How much of an idle time the throttle gives credit for. */
 };
@@ -31,16 +32,20 @@ bool pace_sleep(struct pace *pace, int64_t duration_us, struct error *err) {
     return true;
 }
 
-/* A long wait means that every core is busy. Then short slices help no one, and would leave the
- * round too little of the processor to keep up. */
+/* If others want the core, the round rests: a thread that only yields keeps it busy, and so keeps
+ * the system from waking them there. A long wait means that every core is busy. Then short slices
+ * help no one, and would leave the round too little of the processor to keep up. */
 void pace_yield(struct pace *pace) {
     struct clock *clock = clock_of(pace);
     int64_t before_us = clock_now_us(clock);
     if (before_us < pace->yield_due_us) return;
-    clock_sleep_us(clock, 0);
-    int64_t after_us = clock_now_us(clock);
-    pace->yield_due_us =
-        after_us + MIN(MAX((after_us - before_us) / 2, SLICE_US_MIN), SLICE_US_MAX);
+    uint64_t displacement = clock_yield(clock);
+    int64_t waited_us = clock_now_us(clock) - before_us;
+    if (displacement != pace->displacement && waited_us < REST_US) {
+        clock_sleep_us(clock, REST_US - waited_us);
+    }
+    pace->displacement = displacement;
+    pace->yield_due_us = clock_now_us(clock) + MIN(MAX(waited_us / 2, SLICE_US_MIN), SLICE_US_MAX);
 }
 
 static bool throttle(struct pace *pace, size_t size, struct error *err) {

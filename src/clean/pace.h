@@ -33,6 +33,7 @@ struct pace {
     size_t unpaced_bytes; /* The rest is private, and zeroed at first. */
     int64_t allowed_bytes;
     int64_t yield_due_us, check_due_us;
+    uint64_t displacement; /* What clock_yield last gave. */
 };
 
 /* Call after a read, and before a write. Fails with ERR_STOPPING or ERR_NO_SPACE. */

@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <time.h>
 
 enum { WORKER_COUNT_DEFAULT = 16 };
@@ -116,16 +117,20 @@ static int64_t wall_ms(struct clock *clock) {
 }
 
 static void sleep_us(struct clock *clock, int64_t duration_us) {
-    if (duration_us <= 0) {
-        sched_yield();
-        return;
-    }
+    if (duration_us <= 0) return;
     struct timespec left = {duration_us / 1000000, duration_us % 1000000 * 1000};
     while (nanosleep(&left, &left) != 0) CHECK(errno == EINTR);
 }
 
+static uint64_t yield(struct clock *clock) {
+    sched_yield();
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_THREAD, &usage) == 0);
+    return (uint64_t)usage.ru_nivcsw;
+}
+
 struct clock *real_clock(void) {
-    static const struct clock_functions functions = {now_us, wall_ms, sleep_us};
+    static const struct clock_functions functions = {now_us, wall_ms, sleep_us, yield};
     static struct clock clock = {&functions};
     return &clock;
 }

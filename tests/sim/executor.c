@@ -99,6 +99,11 @@ static void sleep_us(struct clock *clock, int64_t duration_us) {
     }
 }
 
+static uint64_t yield(struct clock *clock) {
+    sleep_us(clock, 0);
+    return 0;
+}
+
 static void halt(struct executor *executor, const struct error *cause) {
     struct sim_executor *sim = sim_of(executor);
     if (sim->on_halt == NULL) test_fail("halted: %s", cause->text);
@@ -125,7 +130,7 @@ void sim_executor_init(struct sim_executor *executor, uint64_t seed, int loop_co
     static const struct executor_functions executor_functions = {
         .post_all = post_all, .set_timer = set_timer, .cancel_timer = cancel_timer, .halt = halt};
     static const struct clock_functions clock_functions = {
-        .now_us = now_us, .wall_ms = wall_ms, .sleep_us = sleep_us};
+        .now_us = now_us, .wall_ms = wall_ms, .sleep_us = sleep_us, .yield = yield};
     CHECK(loop_count > 0 && loop_count <= SIM_LOOP_COUNT_MAX);
     *executor = (struct sim_executor){
         .executor = {.functions = &executor_functions, .loop_count = loop_count},
