@@ -40,6 +40,7 @@ _ON_DISK, _IN_BOTH, _IN_BUCKET = (
     f'varve_tier_bytes{{place="{place}"}}' for place in ("disk", "both", "bucket")
 )
 _SMALL_BATCH_BYTES = 69
+_MEMORY_FOLDER = Path("/dev/shm")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,15 @@ class Method:
 
 FULL = Method(1_000_000, 3, 250, 100_000)
 QUICK = Method(100_000, 1, 50, 2000)
+
+
+@contextmanager
+def _minio_in(parent: Path) -> Iterator[Minio]:
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-minio-", dir=parent) as folder,
+        Minio(Path(folder).resolve()) as minio,
+    ):
+        yield minio
 
 
 def _await_eviction(broker: Varve, least_bytes: float) -> None:
@@ -104,7 +114,7 @@ def _configure(broker: Varve, configs: dict[str, str]) -> None:
 def _lower_priority(pid: int) -> None:
     for thread in Path(f"/proc/{pid}/task").iterdir():
         with suppress(ProcessLookupError):
-            os.setpriority(os.PRIO_PROCESS, int(thread.name), 19)
+            os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
 
 
 def _produce_request(timestamp_ms: int) -> bytes:
@@ -145,12 +155,10 @@ class Tiering:
     def with_minio(self) -> Samples:
         for variable in [each for each in os.environ if is_cloud_variable(each)]:
             del os.environ[variable]
-        with (
-            tempfile.TemporaryDirectory(prefix="bench-minio-", dir=self._folder) as folder,
-            Minio(Path(folder).resolve()) as minio,
-        ):
+        with _minio_in(self._folder) as minio:
             yield from self._cold_read(minio)
             yield from self._delayed_cold_read(minio)
+        with _minio_in(_MEMORY_FOLDER) as minio:
             _lower_priority(minio.pid)
             yield from self._latency(minio)
 
@@ -159,7 +167,7 @@ class Tiering:
         count, costs = self._method.extent_count, []
         settings = {"log.roll.ms": 1, "journal.bytes": 16 * MIB, **_EVICT_AT_ONCE}
         with (
-            tempfile.TemporaryDirectory(prefix="bench-extents-", dir="/dev/shm") as folder,
+            tempfile.TemporaryDirectory(prefix="bench-extents-", dir=_MEMORY_FOLDER) as folder,
             self._new_broker(
                 VARVE, {**settings, "bucket.url": f"file://{folder}/bucket"}
             ) as broker,
@@ -234,7 +242,7 @@ class Tiering:
         """Takes short runs of the steady load: alone, beside uploads, and beside a cold read."""
         method = self._method
         self._notes.append(
-            "tiering: for p99, MinIO and the cold reader run at the lowest priority."
+            "tiering: for p99, MinIO and the cold reader take only idle CPU, and MinIO no disk."
         )
         with self._history(minio, {}) as (broker, history, _), ThreadPoolExecutor(1) as pool:
             _lower_priority(history.pid)
