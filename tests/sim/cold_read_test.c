@@ -141,9 +141,9 @@ static void with_slow_gets_readers_advance_and_each_chunk_comes_once(void **stat
     for (size_t i = 0; i < 4; i++)
         stored_bytes += sim_bucket_object(bucket, "blobs/", i)->content.size;
     assert_in_range(bucket->got_bytes, log.content.size, stored_bytes);
-    /* Reading ahead has had several downloads under way at a time. */
+    /* Reading ahead has had several chunks, of 8 KiB, under way at a time. */
     int64_t round_count = (clock_now_ms(log.rig->sim->host.clock) - start_ms) / 2000;
-    require((uint64_t)round_count * 3 < bucket->request_counts[BUCKET_GET]);
+    require((uint64_t)round_count * 3 < bucket->got_bytes / (8 * KIB));
 }
 
 static void a_long_read_in_order_gets_several_chunks_with_each_request(void **state) {
