@@ -208,7 +208,7 @@ static void delete_topic(struct invocation *call, const char *topic) {
         client_send(call, "DELETE", path, NULL, &reply, &err)) {
         return;
     }
-    terminal_warn("topic %s was left behind: %s", topic, err.text);
+    terminal_warn("Topic %s was left behind: %s", topic, err.text);
 }
 
 static bool run_bench(struct invocation *call, struct error *err) {

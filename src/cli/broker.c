@@ -159,8 +159,31 @@ static const struct command config_command = {
     .run = run_config,
 };
 
+static void show_restore_point(struct invocation *call, const json_t *point) {
+    int64_t count = field_number(point, "object_count");
+    terminal_print("The bucket has a restore point as of %s, with %s in %s object%s.",
+                   TIME_TEXT(field_number(point, "taken_ms")),
+                   SIZE_TEXT(field_number(point, "size_bytes")), COUNT_TEXT(count), plural(count));
+}
+
+static bool run_restore_point(struct invocation *call, struct error *err) {
+    json_t *point = NULL;
+    return client_send(call, "POST", "/v1/restore-point", body_new(call), &point, err) &&
+           report(call, point, show_restore_point);
+}
+
+static const struct command restore_point_command = {
+    "restore-point",
+    "Write a restore point to the bucket now",
+    .details =
+        "It returns once `varved --restore` could bring back all that has been acknowledged. "
+        "`varve broker status` shows the age of the latest one.",
+    .examples = "varve broker restore-point\n",
+    .run = run_restore_point,
+};
+
 const struct command broker_command = {
     "broker",
     "See the broker's health and settings",
-    .children = COMMANDS(&status_command, &config_command),
+    .children = COMMANDS(&status_command, &config_command, &restore_point_command),
 };

@@ -129,7 +129,7 @@ static void open_curl(struct client *client) {
     }
     bool is_exposed = strncmp(access->url, "http:", 5) == 0 && !access_is_loopback(access->host);
     if (is_exposed && !client->is_hurried && (access->token != NULL || access->user != NULL)) {
-        terminal_warn("the login goes to %s without TLS.", access->url);
+        terminal_warn("The login goes to %s without TLS.", access->url);
     }
 }
 
@@ -172,11 +172,12 @@ static bool fail_as_refused(const struct access *access, long status, const json
         const char *name;
         enum error_code code;
     } codes[] = {
-        {"invalid", ERR_INVALID},      {"login_required", ERR_DENIED},
-        {"denied", ERR_DENIED},        {"not_found", ERR_NOT_FOUND},
-        {"exists", ERR_EXISTS},        {"conflict", ERR_CONFLICT},
-        {"too_large", ERR_LIMIT},      {"limit", ERR_LIMIT},
-        {"disabled", ERR_UNSUPPORTED}, {"unavailable", ERR_UNAVAILABLE},
+        {"invalid", ERR_INVALID},         {"login_required", ERR_DENIED},
+        {"denied", ERR_DENIED},           {"not_found", ERR_NOT_FOUND},
+        {"exists", ERR_EXISTS},           {"conflict", ERR_CONFLICT},
+        {"too_large", ERR_LIMIT},         {"limit", ERR_LIMIT},
+        {"disabled", ERR_UNSUPPORTED},    {"throttled", ERR_DENIED},
+        {"unavailable", ERR_UNAVAILABLE},
     };
     const json_t *refusal = json_object_get(reply, "error");
     if (field_is_null(refusal, "message")) {

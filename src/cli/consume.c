@@ -260,7 +260,8 @@ static bool run_get(struct invocation *call, struct error *err) {
         return false;
     if (field_is_null(reply, "record")) {
         call->status = EXIT_ANSWER_IS_NO;
-        return error_set(err, ERR_NOT_FOUND, "key %s has no value", QUOTED(key));
+        return error_set(err, ERR_NOT_FOUND, "key %s %s", QUOTED(key),
+                         field_is_true(reply, "deleted") ? "has been deleted" : "has no value");
     }
     const json_t *found = json_object_get(reply, "record");
     struct arena *arena = &call->arena;
@@ -275,7 +276,7 @@ static bool run_get(struct invocation *call, struct error *err) {
     }
     if (field_number(reply, "holder_count") > 1) {
         terminal_warn("%" PRId64 " partitions hold this key. This is the value in partition %d; "
-                                 "--partition chooses another.",
+                      "--partition chooses another.",
                       field_number(reply, "holder_count"), record.partition);
     }
     printer_add(&printer, &record);

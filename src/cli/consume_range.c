@@ -101,7 +101,7 @@ static bool apply_origin(struct invocation *call, struct consumer *consumer, con
         highest_end = MAX(highest_end, reading->end);
         int64_t start = origin.is_from_end ? reading->end - origin.offset : origin.offset;
         if (!origin.is_from_end && start > 0 && start < reading->start) {
-            terminal_warn("partition %d starts at offset %" PRId64 ".", i, reading->start);
+            terminal_warn("Partition %d starts at offset %" PRId64 ".", i, reading->start);
         }
         reading->start = MIN(MAX(start, reading->start), reading->end);
     }

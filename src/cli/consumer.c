@@ -131,7 +131,7 @@ static bool check_silence(struct consumer *consumer, struct error *err) {
 static bool take_error(struct consumer *consumer, const rd_kafka_message_t *message,
                        struct error *err) {
     if (message->err == RD_KAFKA_RESP_ERR__MAX_POLL_EXCEEDED) {
-        terminal_warn("the output was blocked for so long that the group went on without us.");
+        terminal_warn("The output was blocked for so long that the group went on without us.");
         return true;
     }
     kafka_fail(&consumer->kafka, message->err, err);

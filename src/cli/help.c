@@ -2,7 +2,7 @@
 
 #include "cli/parser.h"
 
-enum { PAGE_COLUMNS = 80, HELP_COLUMN = 28, SUMMARY_COLUMN = 14 };
+enum { PAGE_COLUMNS = 80, HELP_COLUMN = 28, SUMMARY_COLUMN = 17 };
 
 static size_t column_of(const struct writer *out) {
     size_t pos = out->size;

@@ -86,7 +86,7 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *con
         snprintf(kafka->last_complaint, sizeof kafka->last_complaint, "%.*s", size, cause);
     } else if (!kafka->is_down) {
         kafka->is_down = true;
-        if (kafka->is_open) terminal_warn("lost the broker at %s. Trying again.", kafka->address);
+        if (kafka->is_open) terminal_warn("Lost the broker at %s. Trying again.", kafka->address);
     }
 }
 

@@ -103,6 +103,8 @@ static void show_undeleted(struct invocation *call, const struct outcome *outcom
     terminal_print("%s back topic %s%s%s.", outcome->is_plan ? "This would bring" : "Brought",
                    is_renamed ? old_name : "", is_renamed ? " as " : "",
                    sized_name(call, outcome->reply));
+    const char *groups = field_join(outcome->reply, "groups", &call->arena);
+    if (groups[0] != '\0') terminal_print("With it come the offsets of: %s.", groups);
 }
 
 static bool run_undelete(struct invocation *call, struct error *err) {
@@ -156,8 +158,19 @@ static void show_altered(struct invocation *call, const struct outcome *outcome)
     terminal_print("%s the settings of %s%s", outcome->is_plan ? "This would change" : "Changed",
                    topic, outcome->is_repeat ? "." : ":");
     if (!outcome->is_repeat) table_print(&table);
-    if (!outcome->is_repeat && field_is_true(outcome->reply, "discards_data")) {
-        terminal_warn("with these settings, the topic loses records that it kept before.");
+    if (outcome->is_repeat || !field_is_true(outcome->reply, "discards_data")) return;
+    const json_t *removal = json_object_get(outcome->reply, "removal");
+    int64_t count = field_number(removal, "offset_count");
+    if (count > 0) {
+        terminal_print("Retention %s %s offset%s (%s) at once.",
+                       outcome->is_plan ? "would remove" : "removes", COUNT_TEXT(count),
+                       plural(count), SIZE_TEXT(field_number(removal, "size_bytes")));
+    }
+    terminal_warn("With these settings, the topic discards records that it kept before.");
+    int64_t undo_ms = field_number(outcome->reply, "undo_ms");
+    if (undo_ms > 0) {
+        terminal_print("A snapshot keeps them for %s: see `varve snapshot list --topic %s`.",
+                       DURATION_TEXT(undo_ms), topic);
     }
 }
 

@@ -50,9 +50,13 @@ static void print_details(struct invocation *call, const struct outcome *outcome
         terminal_print("%s the offsets of: %s.", outcome->is_plan ? "It would restore" : "Restored",
                        groups);
     }
-    if (invocation_has(call, "--purge")) {
-        terminal_print(outcome->is_plan ? "With --purge, this cannot be undone."
-                                        : "The bytes are gone from the disk and the bucket.");
+    int64_t undo_ms = field_number(reply, "undo_ms");
+    if (outcome->is_plan && undo_ms > 0) {
+        terminal_print("It can be undone for %s.", DURATION_TEXT(undo_ms));
+    } else if (outcome->is_plan) {
+        terminal_print("It cannot be undone.");
+    } else if (invocation_has(call, "--purge")) {
+        terminal_print("The bytes are gone from the disk and from any bucket.");
     }
 }
 
@@ -195,7 +199,7 @@ static const struct parameter rewind_parameters[] = {
      .completes = COMPLETE_SNAPSHOT},
     {"--groups", NULL,
      "With --snapshot, also restore the offsets of groups, which must have no members."},
-    {"--at", "TIME", "Remove what the broker appended after this second.", .type = VALUE_TIME},
+    {"--at", "TIME", "Remove what the broker appended from this second on.", .type = VALUE_TIME},
     {"--partition", "P", "The partition for --offset.", 'p', VALUE_NUMBER, .most = INT32_MAX},
     {"--offset", "N", "The first offset to remove.", 'o', VALUE_NUMBER},
     PARAMETER_DRY_RUN,

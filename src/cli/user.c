@@ -84,8 +84,6 @@ static bool store_password(struct invocation *call, struct error *err) {
     const char *password = NULL;
     if (!read_new_password(call, &password, err)) return false;
     json_t *body = client_keep(call, json_pack("{ss}", "password", password));
-    body_add_list(body, "mechanisms", call, "--mechanism");
-    body_add(body, "iterations", call, "--iterations");
     const char *path = client_path(call, "users", "NAME", "");
     return change_run(call, &(struct change){"PUT", path, body, show_stored}, err);
 }
@@ -112,10 +110,6 @@ static const struct parameter store_parameters[] = {
     {"--new-password-file", "FILE",
      "Holds the password, or is - for standard input. Default: VARVE_NEW_PASSWORD, or a prompt.",
      .completes = COMPLETE_FILE},
-    {"--mechanism", "NAME", "Default: both. PLAIN works with either.", .type = VALUE_CHOICE,
-     .choices = CHOICES("SCRAM-SHA-256", "SCRAM-SHA-512"), .is_repeated = true},
-    {"--iterations", "N", "Of the password's hash. Default: 4096.", .type = VALUE_NUMBER,
-     .least = 4096, .most = 16384},
     PARAMETER_DRY_RUN,
     {0},
 };
