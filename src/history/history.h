@@ -13,6 +13,7 @@
 struct groups;
 struct history;
 struct tier;
+struct tier_request;
 struct txns;
 
 /* All outlive it. */
@@ -24,6 +25,7 @@ struct history_options {
     struct groups *groups;
     struct txns *txns;
     struct tier *tier; /* NULL without a bucket. */
+    void (*erase_in_bucket)(struct tier *tier, struct tier_request *request); /* tier_erase. */
 };
 
 /* From now on the registry's deletions and changes of settings take undo snapshots. */

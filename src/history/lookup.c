@@ -83,10 +83,28 @@ static bool second_near(const struct view *view, int64_t offset, int64_t *wall_s
 }
 
 struct time_limits {
+    int64_t txn_timeout_ms;
     int64_t first_s;     /* Of the oldest record that is kept. */
     int64_t compacted_s; /* Of the newest that may have replaced a wanted one, or -1. */
     bool has_lost_some;
 };
+
+/* Whether compaction may have dropped a value for one that came from `offset` on, or that was not
+ * yet committed then. If so, gives an offset by which all such had come. */
+static bool find_compacted(const struct view *view, int64_t offset, int64_t timeout_ms,
+                           int64_t *last, struct error *err) {
+    int64_t compacted_end = version_compaction(view->version).offset;
+    *last = offset > 0 && offset < compacted_end ? compacted_end - 1 : -1;
+    if (compacted_end == 0) return true;
+    AUTO(crossings) open = {0};
+    if (!crossings_find(view, MAX(offset, *last + 1), timeout_ms, &open, err)) return false;
+    ARRAY_EACH(txn, &open) {
+        if (txn->first_offset < compacted_end && !txn->is_aborted) {
+            *last = MAX(*last, txn->marker_offset);
+        }
+    }
+    return true;
+}
 
 static bool find_in(const struct log_state *draft, int64_t wall_s, int64_t *offset,
                     struct time_limits *limits, struct error *err) {
@@ -99,9 +117,10 @@ static bool find_in(const struct log_state *draft, int64_t wall_s, int64_t *offs
     limits->first_s = MIN(limits->first_s, found_s);
     limits->has_lost_some |= *offset > 0 && *offset == view.bounds.start;
 
-    int64_t compacted_end = version_compaction(view.version).offset;
-    if (*offset == 0 || *offset >= compacted_end) return true;
-    if (!second_near(&view, compacted_end - 1, &found_s, err)) return false;
+    int64_t last = -1;
+    if (!find_compacted(&view, *offset, limits->txn_timeout_ms, &last, err)) return false;
+    if (last < 0) return true;
+    if (!second_near(&view, last, &found_s, err)) return false;
     limits->compacted_s = MAX(limits->compacted_s, found_s);
     return true;
 }
@@ -115,7 +134,8 @@ bool history_find_time(struct history *history, struct history_call *call,
         return error_set(err, ERR_INVALID, "%s is in the future: the broker's clock says %s",
                          TIME_TEXT(wall_s), TIME_TEXT(now_s));
     }
-    struct time_limits limits = {.first_s = INT64_MAX, .compacted_s = -1};
+    struct time_limits limits = {history->options.settings->transaction_max_timeout_ms,
+                                 .first_s = INT64_MAX, .compacted_s = -1};
     for (size_t i = 0; i < drafts->count; i++) {
         if (!find_in(&drafts->items[i], wall_s, &offsets[i], &limits, err)) return false;
     }
