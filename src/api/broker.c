@@ -11,6 +11,7 @@
 #include "clean/cleaner.h"
 #include "clean/retention.h"
 #include "group/coordinator.h"
+#include "history/history.h"
 #include "partition/topics.h"
 #include "store/store.h"
 #include "tier/tier.h"
@@ -297,6 +298,26 @@ static void write_txns_metrics(struct broker *broker, struct writer *page) {
     txns_write_metrics(broker->services.txns, page);
 }
 
+static bool open_history(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    services->history = history_start(&(struct history_options){
+        &services->host, services->settings, services->store, services->topics, services->groups,
+        services->txns, broker->tier});
+    return true;
+}
+
+static void stop_history(struct broker *broker, struct task *stopped) {
+    history_stop(broker->services.history, stopped);
+}
+
+static void close_history(struct broker *broker) {
+    history_free(TAKE(broker->services.history));
+}
+
+static void write_history_metrics(struct broker *broker, struct writer *page) {
+    history_write_metrics(broker->services.history, page);
+}
+
 /* The life of a module above the store. These run on workers, and all but `open` may be NULL. */
 struct stage {
     bool (*open)(struct broker *broker, struct error *err);
@@ -319,6 +340,7 @@ static const struct stage stages[] = {
     {open_cleaner, stop_cleaner, close_cleaner, write_cleaner_metrics},
     {open_groups, stop_groups, close_groups, write_groups_metrics},
     {open_txns, stop_txns, close_txns, write_txns_metrics},
+    {open_history, stop_history, close_history, write_history_metrics},
     {open_nothing, interrupt_tier}, /* So that no stage waits for the bucket while it stops. */
 };
 

@@ -18,6 +18,7 @@ struct services {
     struct audit *audit;
     struct authorizer *authorizer; /* NULL without authorizer.enable. */
     struct quotas *quotas;
+    struct history *history;
     struct tier *tier; /* NULL without a bucket. */
     struct lookups *lookups;
     struct record_traffic *traffic;
