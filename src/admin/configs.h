@@ -1,0 +1,7 @@
+#pragma once
+
+#include "admin/call.h"
+
+/* Reads the body's `config`, and checks each key and value by itself, so that a failure names it.
+ */
+struct config_edits admin_read_config(struct admin_call *call);
