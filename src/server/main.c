@@ -110,9 +110,25 @@ static void set_stop_deadline(void *context) {
                        clock_now_us(daemon->host.clock) + (int64_t)STOP_TIMEOUT_S * 1000000);
 }
 
+static size_t count_connections(void *context) {
+    return server_connection_count(((struct daemon *)context)->server);
+}
+
+static int find_port(void *context, size_t listener_index) {
+    return server_port(((struct daemon *)context)->server, listener_index);
+}
+
 static void serve(struct daemon *daemon) {
     server_start(daemon->server, broker_dispatcher(daemon->broker), daemon->connection_count_max);
-    if (daemon->admin != NULL) admin_begin_serving(daemon->admin, write_metrics, daemon);
+    struct admin_sources sources = {
+        .dispatcher = broker_dispatcher(daemon->broker),
+        .began_us = daemon->began_us,
+        .context = daemon,
+        .write_metrics = write_metrics,
+        .count_connections = count_connections,
+        .find_port = find_port,
+    };
+    if (daemon->admin != NULL) admin_begin_serving(daemon->admin, &sources);
     log_ready(daemon);
     int number = wait_for_stop_signal(daemon);
     logger_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
@@ -157,6 +173,11 @@ static void prepare_process(struct daemon *daemon) {
     event_set_log_callback(log_from_libevent);
 }
 
+static bool open_admin(struct daemon *daemon, struct error *err) {
+    struct admin_options options = {&daemon->host, daemon->settings, server_tls(daemon->server)};
+    return !daemon->settings->has_admin || admin_open(&options, &daemon->admin, err);
+}
+
 /* The ports come first, so that a clash is reported before the data directory is touched. */
 static bool run(const struct broker_settings *settings, struct error *err) {
     struct daemon daemon = {.settings = settings, .began_us = clock_now_us(real_clock())};
@@ -164,11 +185,10 @@ static bool run(const struct broker_settings *settings, struct error *err) {
     size_t open_files_max = process_raise_open_files_max();
     struct real_host_options options = {.loop_count = settings->network_thread_count,
                                         .worker_count_max = settings->io_thread_count};
-    bool has_run =
-        server_open(settings, &daemon.server, err) && real_host_open(&options, &daemon.host, err) &&
-        share_descriptors(&daemon, open_files_max, err) &&
-        (!settings->has_admin || admin_open(&daemon.host, settings->admin, &daemon.admin, err)) &&
-        run_broker(&daemon, err);
+    bool has_run = server_open(settings, &daemon.server, err) &&
+                   real_host_open(&options, &daemon.host, err) &&
+                   share_descriptors(&daemon, open_files_max, err) && open_admin(&daemon, err) &&
+                   run_broker(&daemon, err);
     admin_close(daemon.admin);
     real_host_close(&daemon.host);
     broker_free(daemon.broker);
