@@ -200,3 +200,40 @@ def _(d):
     is_refused = join.api == "JoinGroup" and join.kafka is not None
     is_refused = is_refused and join.kafka["error_code"] == Error.INCONSISTENT_GROUP_PROTOCOL
     return is_refused and (d.kafka, d.varve) == ("Empty", "Dead")
+
+
+@rule(
+    "hidden-group",
+    *(f"DescribeGroups.groups.{each}" for each in ("group_state", "protocol_type", "members")),
+    parts_states=True,
+)
+def _(d):
+    """The group began with a commit that stored nothing, and has just admitted a member."""
+    join = d.exchange.previous
+    if join.api != "JoinGroup" or not join.kafka or d.holders[1][0]["group_state"] != "Dead":
+        return False
+    commits = (each for each in join.earlier() if each.api == "OffsetCommit")
+    had_commit = any(each.request["group_id"] == join.request["group_id"] for each in commits)
+    return had_commit and join.kafka["error_code"] == Error.NONE
+
+
+def _turned_static_while_waiting(join):
+    if join.api != "ConsumerGroupHeartbeat" or join.kafka["error_code"] != Error.NONE:
+        return False
+    members = _described(join, "ConsumerGroupDescribe")["members"]
+    return bool(join.request.get("instance_id")) and any(
+        (each["member_id"], each["instance_id"]) == (join.request["member_id"], None)
+        and each["assignment"] != each["target_assignment"]
+        for each in members
+    )
+
+
+@rule("turned-static", "ConsumerGroupHeartbeat.assignment", parts_states=True)
+def _(d):
+    asked = d.exchange.request
+    return d.kafka is None and any(
+        _turned_static_while_waiting(each)
+        and (each.kafka["member_id"], each.kafka["member_epoch"])
+        == (asked["member_id"], asked["member_epoch"])
+        for each in d.exchange.earlier()
+    )
