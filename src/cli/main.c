@@ -1,6 +1,7 @@
 /* `varve`: the root of the table of commands, and one run of it. */
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/data.h"
 #include "cli/help.h"
 #include "cli/parser.h"
 #include "cli/terminal.h"
@@ -42,9 +43,9 @@ static const struct command root = {
                 "varve group describe billing\n"
                 "varve topic rewind orders --at -15m\n",
     .parameters = parameters,
-    .children =
-        COMMANDS(&topic_command, &group_command, &txn_command, &snapshot_command, &broker_command,
-                 &user_command, &acl_command, &quota_command, &bench_command, &completion_command),
+    .children = COMMANDS(&topic_command, &group_command, &txn_command, &snapshot_command,
+                         &broker_command, &data_command, &user_command, &acl_command,
+                         &quota_command, &bench_command, &completion_command),
 };
 
 static void invocation_cleanup(struct invocation *call) {

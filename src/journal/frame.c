@@ -35,6 +35,21 @@ bool frame_parse_header(struct bytes block, uint32_t secret, struct frame_header
            version == FRAME_VERSION && frame_size_bytes(out) <= FRAME_BYTES_MAX;
 }
 
+/* Each step of a CRC can be undone, since the polynomial's top bit shows whether it was applied. */
+uint32_t frame_solve_secret(struct bytes block) {
+    static const uint32_t polynomial = 0x82f63b78;
+    if (block.size < FRAME_HEADER_BYTES) return 0;
+    struct reader in = reader_of(bytes_from(block, HEADER_CRC_POS));
+    uint32_t state = ~reader_u32(&in);
+    for (size_t i = HEADER_CRC_POS; i-- > 0;) {
+        for (int bit = 0; bit < 8; bit++) {
+            state = state >> 31 != 0 ? (state ^ polynomial) << 1 | 1 : state << 1;
+        }
+        state ^= block.data[i];
+    }
+    return ~state;
+}
+
 struct bytes frame_payload(struct bytes frame, const struct frame_header *header) {
     if (frame.size < frame_size_bytes(header)) return (struct bytes){0};
     struct bytes payload = bytes_slice(frame, FRAME_HEADER_BYTES, header->payload_bytes);

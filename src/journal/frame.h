@@ -40,6 +40,9 @@ void frame_seal(uint8_t *frame, struct frame_header *header, uint32_t secret);
 /* False unless `block` begins with an intact header. */
 bool frame_parse_header(struct bytes block, uint32_t secret, struct frame_header *out);
 
+/* The one secret under which `block` begins with a header whose CRC is right. */
+uint32_t frame_solve_secret(struct bytes block);
+
 /* Null unless it matches its CRC. */
 struct bytes frame_payload(struct bytes frame, const struct frame_header *header);
 

@@ -9,8 +9,12 @@ enum { LIST_BYTES = ENVELOPE_BYTES + 4 * POOL_FILE_COUNT_MAX, ZEROS_BYTES = 256 
 /* Its version is that of the whole journal, frames and records included. */
 static const struct envelope LIST_ENVELOPE = {"VRVJ", 1};
 
+char *pool_file_path(const char *dir, size_t index) {
+    return mem_format("%s/%03zu", dir, index);
+}
+
 char *pool_path(const struct pool *pool, size_t index) {
-    return mem_format("%s/%03zu", pool->dir, index);
+    return pool_file_path(pool->dir, index);
 }
 
 static char *list_path(const struct pool *pool) {

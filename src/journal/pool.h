@@ -27,6 +27,7 @@ MUST_USE bool pool_open(struct pool *pool, struct host host, const char *dir,
                         enum pool_origin origin, struct error *err);
 void pool_deinit(struct pool *pool);
 
+char *pool_file_path(const char *dir, size_t index);    /* To be freed. */
 char *pool_path(const struct pool *pool, size_t index); /* To be freed. */
 uint64_t pool_size_bytes(const struct pool *pool);
 
