@@ -20,6 +20,7 @@ LAYERS = (
     ("tier", "clean"),
     ("group", "txn"),
     ("history",),
+    ("repair",),
     ("auth",),
     ("cluster",),
     ("api",),

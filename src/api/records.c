@@ -3,6 +3,8 @@
 #include "base/logger.h"
 #include "base/metrics.h"
 
+#define DAMAGE_ADVICE ". Stop the broker, and run `varve data repair` on its directory"
+
 enum { NAMED_PARTITIONS_LIMIT_MIN = 100000, FAILURE_LOG_INTERVAL_MS = 1000 };
 
 void record_traffic_write_metrics(const struct record_traffic *traffic, struct writer *page) {
@@ -38,7 +40,8 @@ enum kafka_error records_report_failure(const struct services *services, struct 
     int_fast64_t logged_ms = traffic->failure_logged_ms;
     if ((logged_ms == 0 || now_ms - logged_ms >= FAILURE_LOG_INTERVAL_MS) &&
         atomic_compare_exchange_strong(&traffic->failure_logged_ms, &logged_ms, now_ms)) {
-        logger_error("cannot read partition %d of topic %s: %s", index, QUOTED(topic), err->text);
+        logger_error("cannot read partition %d of topic %s: %s%s", index, QUOTED(topic), err->text,
+                     err->code == ERR_DAMAGED ? DAMAGE_ADVICE : "");
     }
     return err->code == ERR_DAMAGED ? KAFKA_CORRUPT_MESSAGE : KAFKA_STORAGE_ERROR;
 }

@@ -1,9 +1,7 @@
 #include "blob/blob.h"
 
-#include "base/crc32c.h"
+#include "blob/layout.h"
 #include "blob/remote.h"
-
-enum { ENTRY_BYTES = 32, ENTRY_CRC_POS = 28 };
 
 _Static_assert((int)BLOB_HEADER_BYTES == (int)SPOOL_HEADER_BYTES, "a blob's data is a spool");
 
@@ -61,24 +59,15 @@ static void blob_files_cleanup(struct blob_files **pinned) {
     if (*pinned != NULL && (*pinned)->blob->home->remote != NULL) (*pinned)->blob->pins--;
 }
 
-static uint64_t entry_pos(uint64_t number) {
-    return SPOOL_HEADER_BYTES + number * ENTRY_BYTES;
-}
-
 void blob_append(struct blob *blob, const struct placement *placement, struct chunk *batch) {
     struct blob_files *files = blob_files(blob);
     spool_append(&files->data, placement->pos, batch);
     if (placement->choice == INDEX_SKIP) return;
 
-    uint8_t entry[ENTRY_BYTES];
-    struct writer out = writer_over(entry, sizeof entry);
-    writer_u64(&out, placement->entry.pos);
-    writer_i64(&out, placement->entry.offset);
-    writer_i64(&out, placement->entry.max_timestamp);
-    writer_u32(&out, placement->entry.wall_s);
-    writer_u32(&out, crc32c(bytes_at(entry, ENTRY_CRC_POS)));
+    uint8_t entry[INDEX_ENTRY_BYTES];
+    index_entry_encode(&placement->entry, entry);
     AUTO(chunk) *chunk = chunk_copy(blob->home->dir.tails, bytes_at(entry, sizeof entry));
-    spool_append(&files->index, entry_pos(placement->entry_number), chunk);
+    spool_append(&files->index, index_entry_pos(placement->entry_number), chunk);
 }
 
 size_t blob_tail_bytes(struct blob *blob) {
@@ -156,21 +145,16 @@ bool blob_read(struct blob *blob, uint64_t pos, uint8_t *out, size_t size, struc
 
 bool blob_read_index(struct blob *blob, uint32_t first, size_t count, struct read_mode mode,
                      struct index_entry *out, struct error *err) {
-    uint8_t entries[BLOB_INDEX_READ_COUNT_MAX * ENTRY_BYTES];
+    uint8_t entries[BLOB_INDEX_READ_COUNT_MAX * INDEX_ENTRY_BYTES];
     CHECK(count <= BLOB_INDEX_READ_COUNT_MAX);
     bool is_stored = false;
-    if (!read_part(blob, SPOOL_INDEX, entry_pos(first), entries, count * ENTRY_BYTES, mode,
-                   &is_stored, err)) {
+    if (!read_part(blob, SPOOL_INDEX, index_entry_pos(first), entries, count * INDEX_ENTRY_BYTES,
+                   mode, &is_stored, err)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
-        struct reader in = reader_of(bytes_at(entries + i * ENTRY_BYTES, ENTRY_BYTES));
-        out[i].pos = reader_u64(&in);
-        out[i].offset = reader_i64(&in);
-        out[i].max_timestamp = reader_i64(&in);
-        out[i].wall_s = reader_u32(&in);
-        if (reader_u32(&in) != crc32c(bytes_at(in.data, ENTRY_CRC_POS))) {
-            return damaged(blob, SPOOL_INDEX, entry_pos(first + i), "bad CRC", err);
+        if (!index_entry_decode(entries + i * INDEX_ENTRY_BYTES, &out[i])) {
+            return damaged(blob, SPOOL_INDEX, index_entry_pos(first + i), "bad CRC", err);
         }
     }
     return true;

@@ -153,7 +153,7 @@ static bool locate(struct blob *blob, const struct ids found[2], struct error *e
     if (has_data || is_unwritten(blob)) return true;
     AUTO_FREE char *path = spool_path(&blob->home->dir, id, SPOOL_DATA);
     return error_set(err, ERR_DAMAGED,
-                     "%s is missing; restore it, or create it empty to go on without its records",
+                     "%s is missing; restore it, or run `varve data repair` to go on without it",
                      path);
 }
 

@@ -1,23 +1,16 @@
 #include "blob/spool.h"
 
-#include "base/reader.h"
-#include "base/writer.h"
+#include "blob/layout.h"
 
 #include <stdlib.h>
 
 enum {
-    FORMAT_VERSION = 1,
     ID_DIGITS = 16,
     LOCKED_COPY_BYTES_MAX = 32 * 1024, /* More is copied outside the lock. */
     EARLY_SYNC_BYTES_MIN = 256 * 1024,
 };
 
-static const struct {
-    const char *magic, *suffix;
-} KINDS[] = {
-    [SPOOL_DATA] = {"VRVB", ".data"},
-    [SPOOL_INDEX] = {"VRVI", ".index"},
-};
+static const char *const SUFFIXES[] = {[SPOOL_DATA] = ".data", [SPOOL_INDEX] = ".index"};
 
 void spool_init(struct spool *spool, struct spool_dir *dir, uint64_t id, enum spool_kind kind) {
     *spool = (struct spool){.dir = dir, .id = id, .kind = kind};
@@ -51,27 +44,20 @@ void spool_deinit(struct spool *spool) {
 }
 
 char *spool_path(const struct spool_dir *dir, uint64_t id, enum spool_kind kind) {
-    return mem_format("%s/%016" PRIx64 "%s", dir->path, id, KINDS[kind].suffix);
+    return mem_format("%s/%016" PRIx64 "%s", dir->path, id, SUFFIXES[kind]);
 }
 
 bool spool_parse_name(const char *name, uint64_t *id, enum spool_kind *kind) {
     if (strspn(name, "0123456789abcdef") != ID_DIGITS) return false;
     *id = strtoull(name, NULL, 16);
-    *kind = strcmp(name + ID_DIGITS, KINDS[SPOOL_DATA].suffix) == 0 ? SPOOL_DATA : SPOOL_INDEX;
-    return *id != 0 && strcmp(name + ID_DIGITS, KINDS[*kind].suffix) == 0;
+    *kind = strcmp(name + ID_DIGITS, SUFFIXES[SPOOL_DATA]) == 0 ? SPOOL_DATA : SPOOL_INDEX;
+    return *id != 0 && strcmp(name + ID_DIGITS, SUFFIXES[*kind]) == 0;
 }
 
 bool spool_damaged(const struct spool *spool, uint64_t pos, const char *cause, struct error *err) {
     AUTO_FREE char *path = spool_path(spool->dir, spool->id, spool->kind);
     AUTO_FREE char *text = mem_strdup(cause); /* It may be the text of `err`. */
     return error_set(err, ERR_DAMAGED, "%s at pos %" PRIu64 ": %s", path, pos, text);
-}
-
-static void write_header(const struct spool *spool, uint8_t header[SPOOL_HEADER_BYTES]) {
-    struct writer out = writer_over(header, SPOOL_HEADER_BYTES);
-    writer_bytes(&out, bytes_of(KINDS[spool->kind].magic));
-    writer_u32(&out, FORMAT_VERSION);
-    writer_u64(&out, spool->id);
 }
 
 static uint64_t piece_end(const struct tail_piece *piece) {
@@ -89,7 +75,7 @@ void spool_append(struct spool *spool, uint64_t pos, struct chunk *chunk) {
     LOCK_SCOPE(&spool->mutex);
     if (pos == SPOOL_HEADER_BYTES) {
         uint8_t header[SPOOL_HEADER_BYTES];
-        write_header(spool, header);
+        blob_header_encode(spool->id, spool->kind, header);
         AUTO(chunk) *first = chunk_copy(spool->dir->tails, bytes_at(header, sizeof header));
         push_locked(spool, 0, first);
         spool->is_header_checked = true;
@@ -119,7 +105,7 @@ static bool check_header(struct spool *spool, struct file *file, struct error *e
     if (spool->is_header_checked) return true;
     uint8_t found[SPOOL_HEADER_BYTES];
     uint8_t expected[SPOOL_HEADER_BYTES];
-    write_header(spool, expected);
+    blob_header_encode(spool->id, spool->kind, expected);
     if (!read_whole(spool, file, 0, found, sizeof found, err)) return false;
     if (memcmp(found, expected, sizeof found) != 0) {
         return spool_damaged(spool, 0, "the header has the wrong magic, version or id", err);
@@ -215,7 +201,7 @@ static bool restore_header(struct spool *spool, struct file *file, struct error 
     uint8_t found[SPOOL_HEADER_BYTES] = {0};
     uint8_t expected[SPOOL_HEADER_BYTES];
     size_t read_bytes = 0;
-    write_header(spool, expected);
+    blob_header_encode(spool->id, spool->kind, expected);
     if (!file_read(file, 0, found, sizeof found, &read_bytes, err)) return false;
     if (read_bytes < sizeof found || memcmp(found, blank, sizeof found) == 0) {
         if (!file_write(file, 0, bytes_at(expected, sizeof expected), err)) return false;

@@ -78,14 +78,18 @@ static bool load_cluster(struct catalog *catalog, struct catalog_content *out, i
     return true;
 }
 
-static bool load_topic(struct rows *rows, struct arena *arena, struct catalog_topic *out) {
-    struct bytes name = arena_copy(arena, rows_bytes(rows, 0));
-    struct bytes body = rows_bytes(rows, 1);
+bool local_catalog_decode_topic(struct bytes name, struct bytes body, int64_t crc,
+                                struct arena *arena, struct catalog_topic *out) {
     struct reader in = reader_of(body);
-    out->name = (const char *)name.data;
-    if (crc32c_extend(crc32c(name), body) != rows_int(rows, 2)) return false;
+    out->name = (const char *)arena_copy(arena, name).data;
+    if (crc32c_extend(crc32c(name), body) != crc) return false;
     decode_body(&in, arena, out);
     return reader_ok(&in);
+}
+
+static bool load_topic(struct rows *rows, struct arena *arena, struct catalog_topic *out) {
+    return local_catalog_decode_topic(rows_bytes(rows, 0), rows_bytes(rows, 1), rows_int(rows, 2),
+                                      arena, out);
 }
 
 static bool read_number(struct database *database, const char *sql, struct sql_values values,
@@ -99,7 +103,7 @@ static bool read_format(struct database *database, int64_t *out, struct error *e
     return read_number(database, "PRAGMA user_version", SQL_NO_VALUES, out, err);
 }
 
-static uint32_t record_crc(struct bytes kind, struct bytes key, struct bytes value) {
+uint32_t local_catalog_record_crc(struct bytes kind, struct bytes key, struct bytes value) {
     uint8_t sizes[2 * sizeof(uint32_t)];
     struct writer out = writer_over(sizes, sizeof sizes);
     writer_u32(&out, (uint32_t)kind.size);
@@ -135,7 +139,7 @@ static bool load_records(struct catalog *catalog, const char *kind, struct arena
         struct bytes row_kind = rows_bytes(&rows, 0);
         struct bytes key = rows_bytes(&rows, 1);
         struct bytes value = rows_bytes(&rows, 2);
-        intact_count += record_crc(row_kind, key, value) == rows_int(&rows, 3);
+        intact_count += local_catalog_record_crc(row_kind, key, value) == rows_int(&rows, 3);
         if (kind != NULL && !bytes_equal(row_kind, bytes_of(kind))) continue;
         *ARRAY_PUSH(&found) =
             (struct catalog_record){(const char *)arena_copy(arena, row_kind).data,
@@ -207,10 +211,11 @@ static bool write_record(struct database *database, const struct catalog_write *
         return false;
     }
     if (!is_put) return true;
-    return database_run(database, "INSERT INTO records VALUES (?, ?, ?, ?)",
-                        SQL_VALUES(SQL_TEXT(kind), SQL_BLOB(record->key), SQL_BLOB(record->value),
-                                   SQL_INT(record_crc(kind, record->key, record->value))),
-                        err);
+    return database_run(
+        database, "INSERT INTO records VALUES (?, ?, ?, ?)",
+        SQL_VALUES(SQL_TEXT(kind), SQL_BLOB(record->key), SQL_BLOB(record->value),
+                   SQL_INT(local_catalog_record_crc(kind, record->key, record->value))),
+        err);
 }
 
 static bool write_topic(struct database *database, const struct catalog_write *write,
@@ -274,7 +279,8 @@ bool local_catalog_open(const struct local_catalog_options *options, struct cata
                         struct error *err) {
     static const struct catalog_functions functions = {load, load_records, commit, close_catalog};
     struct local_catalog *local = MEM_NEW(struct local_catalog);
-    local->catalog = (struct catalog){&functions, mem_format("%s/catalog.db", options->dir)};
+    local->catalog = (struct catalog){
+        &functions, mem_format("%s/catalog.db%s", options->dir, options->suffix ?: "")};
     budget_init(&local->catalog.turns, options->host->executor, 1);
     AUTO(catalog) *catalog = &local->catalog;
     struct uuid cluster_id = options->new_cluster_id;

@@ -90,8 +90,9 @@ bool topic_recovery_run(const struct topics_options *options, struct topic_table
     if (recover(options, table, snapshots, out, err)) return true;
     if (err->code != ERR_DAMAGED && err->code != ERR_NOT_FOUND) return false;
     struct error cause = *err;
-    return error_set(err, ERR_DAMAGED,
-                     "%s. No records were deleted. Put back the catalog.db that was written with "
-                     "these logs, or restore the whole directory from one backup",
-                     cause.text);
+    return error_set(
+        err, ERR_DAMAGED,
+        "%s. No records were deleted. Put back the catalog.db that was written with "
+        "these logs, restore the whole directory from one backup, or run `varve data repair`",
+        cause.text);
 }

@@ -40,6 +40,16 @@ static bool lock_dir(struct store *store, struct error *err) {
                      "it is locked by another broker; stop that one, or choose another directory");
 }
 
+/* Some of its files are then the old ones, and some the new. */
+static bool check_no_repair(struct store *store, struct error *err) {
+    AUTO_FREE char *path = mem_format("%s/" STORE_REPAIR_MARKER, store->options.dir);
+    AUTO(file) *marker = NULL;
+    if (!disk_open(store->options.host.disk, path, FILE_EXISTING, &marker, err)) {
+        return err->code == ERR_NOT_FOUND;
+    }
+    return error_set(err, ERR_DAMAGED, "a repair was interrupted");
+}
+
 /* Without its checkpoints, a directory's data would look like litter. */
 static bool check_empty(struct store *store, const char *name, struct error *err) {
     AUTO_FREE char *path = mem_format("%s/%s", store->options.dir, name);
@@ -191,7 +201,8 @@ bool store_recover(struct store *store, struct error *err) {
         .row_reader = {read_row, read_object, read_claims},
         .journal_reader.read = read_record,
     };
-    if (!lock_dir(store, err) || !open_checkpoints(&recovery, err)) return false;
+    if (!lock_dir(store, err) || !check_no_repair(store, err)) return false;
+    if (!open_checkpoints(&recovery, err)) return false;
     if (!checkpoints_load(store->checkpoints, &store->facts, &recovery.row_reader, err))
         return false;
 

@@ -42,7 +42,8 @@ static bool put_facts(struct database *database, const struct store_facts *facts
                         SQL_VALUES(SQL_BLOB(writer_result(&out))), err);
 }
 
-static bool decode_facts(struct bytes bytes, struct store_facts *facts, struct error *err) {
+bool sqlite_checkpoints_decode_facts(struct bytes bytes, struct store_facts *facts,
+                                     struct error *err) {
     struct reader in;
     if (!envelope_open(&FACTS_ENVELOPE, bytes, &in, err)) return false;
     reader_copy(&in, facts->cluster_id.bytes, sizeof facts->cluster_id.bytes);
@@ -64,10 +65,12 @@ static bool load_facts(struct sqlite_checkpoints *checkpoints, struct store_fact
         database_query(checkpoints->database, "SELECT facts FROM store", SQL_NO_VALUES);
     struct bytes bytes = rows_next(&rows) ? rows_bytes(&rows, 0) : (struct bytes){0};
     if (!rows_check(&rows, err)) return false;
-    return decode_facts(bytes, facts, err) || error_wrap(err, "%s: first row", checkpoints->path);
+    return sqlite_checkpoints_decode_facts(bytes, facts, err) ||
+           error_wrap(err, "%s: first row", checkpoints->path);
 }
 
-static bool decode_object(struct bytes bytes, struct blob_object *object, struct error *err) {
+bool sqlite_checkpoints_decode_object(struct bytes bytes, struct blob_object *object,
+                                      struct error *err) {
     struct reader in;
     if (!envelope_open(&OBJECT_ENVELOPE, bytes, &in, err)) return false;
     object->blob_id = reader_u64(&in);
@@ -83,7 +86,7 @@ static bool load_bucket_rows(struct sqlite_checkpoints *checkpoints, struct log_
     AUTO(rows) objects = database_query(database, "SELECT object FROM objects", SQL_NO_VALUES);
     while (rows_next(&objects)) {
         struct blob_object object;
-        if (!decode_object(rows_bytes(&objects, 0), &object, err)) {
+        if (!sqlite_checkpoints_decode_object(rows_bytes(&objects, 0), &object, err)) {
             return error_wrap(err, "%s: a row of objects", checkpoints->path);
         }
         reader->read_object(reader, &object);

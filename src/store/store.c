@@ -66,7 +66,7 @@ static void init_job(struct store *store, struct job *job, void (*run)(void *con
 static bool explain(const char *dir, struct error *err) {
     struct error cause = *err;
     const char *fix = "";
-    if (cause.code == ERR_DAMAGED) fix = ". Restore it from a backup, or use another directory";
+    if (cause.code == ERR_DAMAGED) fix = ". Restore a backup, or run `varve data repair` on it";
     if (cause.code == ERR_UNSUPPORTED) fix = ". Run the release that wrote it, or a newer one";
     if (cause.code == ERR_NO_SPACE) fix = ". Free some space on its disk";
     return error_set(err, cause.code, "%sdata directory %s: %s%s",

@@ -16,6 +16,8 @@
 
 struct store;
 
+#define STORE_REPAIR_MARKER "repairing" /* While this file exists, a repair is half done. */
+
 enum store_durability {
     STORE_FSYNC, /* An append is acknowledged once it is synced. */
     STORE_OS,    /* Once the operating system has it. Other changes are still synced. */
