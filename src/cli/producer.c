@@ -1,5 +1,7 @@
 #include "cli/producer.h"
 
+#include "cli/progress.h"
+
 enum { WAIT_MS = 100, POLL_INTERVAL_RECORDS = 64 };
 
 static void note_refusal(struct producer *producer, rd_kafka_resp_err_t code, int64_t label) {
@@ -10,6 +12,7 @@ static void note_refusal(struct producer *producer, rd_kafka_resp_err_t code, in
 
 static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *message, void *context) {
     struct producer *producer = CONTAINER_OF(context, struct producer, kafka);
+    producer->waiting_since_us = 0;
     if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
         producer->kafka.is_down = false;
         producer->delivered_count++;
@@ -22,9 +25,24 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *message, voi
     /* The broker's own codes are refusals. librdkafka's, which are negative, leave it open. */
     bool may_be_stored = rd_kafka_message_status(message) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
     producer->unsure_count += may_be_stored && message->err < 0;
-    bool is_purged = message->err == RD_KAFKA_RESP_ERR__PURGE_QUEUE ||
-                     message->err == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT;
-    if (!is_purged) note_refusal(producer, message->err, (int64_t)(intptr_t)message->_private);
+    bool is_given_up = message->err == RD_KAFKA_RESP_ERR__PURGE_QUEUE ||
+                       message->err == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT;
+    if (is_given_up && producer->kafka.failure.code != ERR_NONE) return;
+    note_refusal(producer, is_given_up ? RD_KAFKA_RESP_ERR__TIMED_OUT : message->err,
+                 (int64_t)(intptr_t)message->_private);
+}
+
+/* The timeout is on the broker's silence. One on each record would fail a long queue that a quota
+ * only slows. */
+static void take_answers(struct producer *producer, int wait_ms) {
+    rd_kafka_t *handle = producer->kafka.handle;
+    rd_kafka_poll(handle, wait_ms);
+    int64_t now_us = progress_now_us();
+    if (producer->waiting_since_us == 0 || rd_kafka_outq_len(handle) == 0)
+        producer->waiting_since_us = now_us;
+    if ((now_us - producer->waiting_since_us) / 1000 <= producer->kafka.timeout_ms) return;
+    rd_kafka_purge(handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    rd_kafka_poll(handle, 0);
 }
 
 bool producer_configure(struct invocation *call, struct producer *producer, struct error *err) {
@@ -34,7 +52,7 @@ bool producer_configure(struct invocation *call, struct producer *producer, stru
     kafka_set(kafka, "enable.idempotence", "true");
     kafka_set(kafka, "partitioner", "murmur2_random"); /* Where Java's producer puts a key. */
     kafka_set(kafka, "compression.type", invocation_text(call, "--compression"));
-    kafka_set(kafka, "message.timeout.ms", arena_format(&call->arena, "%d", kafka->timeout_ms));
+    kafka_set(kafka, "message.timeout.ms", "0");
     /* The topic's own limit decides. */
     kafka_set(kafka, "message.max.bytes",
               arena_format(&call->arena, "%d", PRODUCER_RECORD_BYTES_MAX));
@@ -44,7 +62,7 @@ bool producer_configure(struct invocation *call, struct producer *producer, stru
 }
 
 bool producer_poll(struct producer *producer, int wait_ms, struct error *err) {
-    rd_kafka_poll(producer->kafka.handle, wait_ms);
+    take_answers(producer, wait_ms);
     if (producer->refusal.code == ERR_NONE) return kafka_check(&producer->kafka, err);
     *err = producer->refusal;
     return false;
@@ -97,8 +115,13 @@ bool producer_send(struct producer *producer, const struct plain_record *record,
 }
 
 bool producer_flush(struct producer *producer, struct error *err) {
-    /* It ends, as each record fails once message.timeout.ms has passed. */
-    while (rd_kafka_flush(producer->kafka.handle, WAIT_MS) != RD_KAFKA_RESP_ERR_NO_ERROR) continue;
+    AUTO(progress) progress = {"Waiting for the broker", PROGRESS_RECORDS,
+                               producer->sent_count - producer->delivered_count};
+    int64_t earlier_count = producer->delivered_count;
+    while (rd_kafka_flush(producer->kafka.handle, WAIT_MS) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        take_answers(producer, 0);
+        progress_show(&progress, producer->delivered_count - earlier_count);
+    }
     if (!producer_poll(producer, 0, err)) return false;
     return producer->delivered_count == producer->sent_count ||
            error_set(err, ERR_IO, "some records were not delivered");

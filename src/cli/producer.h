@@ -11,7 +11,8 @@ struct producer {
     struct kafka kafka;
     void (*on_delivered)(struct producer *producer, const rd_kafka_message_t *message);
     int64_t sent_count, delivered_count, delivered_bytes;
-    int64_t unsure_count; /* Failed, but perhaps stored. */
+    int64_t unsure_count;     /* Failed, but perhaps stored. */
+    int64_t waiting_since_us; /* With no answer, or 0. */
     int32_t last_partition;
     int64_t last_offset;
     struct error refusal; /* Of the failed record with the lowest label. */

@@ -68,6 +68,7 @@ def test_many_and_long_lines_survive(cli, topic):
     assert cli("topic", "consume", topic).output == data
 
 
+@pytest.mark.settings({"log.retention.ms": -1})
 def test_keys_headers_and_single_records(cli, raw, topic):
     cli(
         "topic",
@@ -106,6 +107,7 @@ def test_keys_go_where_the_java_producer_puts_them(cli, raw):
     assert placed == {key: (murmur2(key.encode()) & 0x7FFFFFFF) % 5 for key in keys}
 
 
+@pytest.mark.settings({"log.retention.ms": -1})
 def test_json_lines_copy_any_record_exactly(cli, raw):
     for each in ("a", "b"):
         raw.create_topic(each, 2)
@@ -253,7 +255,7 @@ def test_a_broker_that_dies_fails_the_producer(start_broker):
     broker = start_broker()
     cli = runner_of(broker)
     cli("topic", "create", "t")
-    with cli.start("topic", "produce", "t", "-X", "message.timeout.ms=3000") as process:
+    with cli.start("topic", "produce", "t", "--timeout", "3s") as process:
         process.stdin.write(b"stored\n")
         process.stdin.flush()
         wait_until(lambda: cli("topic", "consume", "t").lines, "the first line")

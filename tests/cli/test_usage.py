@@ -32,7 +32,7 @@ def test_each_command_has_a_valid_example_and_is_in_the_manual(run):
         text, examples = page.split("Examples:\n")
         assert max(len(line) for line in text.splitlines()) <= 80, path
         assert " ".join(path) in manual
-        calls = re.findall(r"varve ([^|>)\n]*)", examples.split("\nSee `")[0])
+        calls = re.findall(r"varve ((?:'.*?'|[^|>)\n])*)", examples.split("\nSee `")[0])
         assert any(" ".join(path) in each for each in calls), path
         for each in calls:
             run(*shlex.split(each), "--help")  # It parses the rest first, and runs nothing.
