@@ -45,7 +45,6 @@ static bool look_at(struct removal *removal, const struct topic *other, bool *is
         if (shared_end == 0) continue;
         struct offset_range shared = {offsets.start, MIN(offsets.end, shared_end)};
         if (!has_record(&state, shared, is_holder, err)) return false;
-        partition_hold_compaction(other->partitions[i]);
         *ARRAY_PUSH(&removal->relatives) =
             (struct relative){partition_ref(other->partitions[i]), offsets, shared_end};
     }
@@ -80,7 +79,7 @@ static bool find_relatives(struct removal *removal, struct error *err) {
 
 void purge_forget_relatives(struct removal *removal) {
     ARRAY_EACH(relative, &removal->relatives) {
-        partition_release_compaction(relative->partition);
+        if (relative->holds_compaction) partition_release_compaction(relative->partition);
         partition_unref(relative->partition);
         log_state_deinit(&relative->draft);
     }
@@ -116,6 +115,8 @@ bool purge_move_off(struct removal *removal, struct error *err) {
     struct store *store = removal->history->options.store;
     struct blob_move *move = &removal->move;
     ARRAY_EACH(relative, &removal->relatives) {
+        partition_hold_compaction(relative->partition);
+        relative->holds_compaction = true;
         if (!partition_freeze(relative->partition, &relative->draft, err)) return fail_deleted(err);
         if (!draft_find_blobs(&relative->draft, relative->offsets, relative->shared_end, &move->ids,
                               err)) {

@@ -12,10 +12,10 @@ static struct partition *partition_at(const struct removal *removal, size_t inde
 }
 
 static void release_logs(struct removal *removal) {
-    for (int32_t i = removal->first; i < removal->end; i++) {
+    for (int32_t i = removal->first; removal->holds_compaction && i < removal->end; i++) {
         partition_release_compaction(removal->topic->partitions[i]);
     }
-    removal->first = removal->end = 0;
+    removal->holds_compaction = false;
     purge_forget_relatives(removal);
     drafts_cleanup(&removal->drafts);
     blob_move_deinit(&removal->move);
@@ -32,7 +32,11 @@ void history_end_removal(struct history_call *call) {
     mem_free(removal);
 }
 
-static bool check_call(const struct history_call *call, struct error *err) {
+static bool check_call(const struct history *history, const struct history_call *call,
+                       struct error *err) {
+    if (call->purges && history->options.settings->restore_mode == RESTORE_READ_ONLY) {
+        return error_set(err, ERR_INVALID, "a broker that only reads its bucket cannot purge");
+    }
     bool is_rewind = call->verb == HISTORY_REWIND;
     if (is_rewind && call->point.kind == POINT_NOW) {
         return error_set(err, ERR_INVALID, "a rewind needs a snapshot, a time or an offset");
@@ -58,9 +62,6 @@ static bool choose_partitions(struct removal *removal, struct error *err) {
         removal->end = index + 1;
     } else {
         removal->end = topic->partition_count;
-    }
-    for (int32_t i = removal->first; i < removal->end; i++) {
-        partition_hold_compaction(topic->partitions[i]);
     }
     removal->parts = mem_alloc_array((size_t)(removal->end - removal->first), sizeof(struct part));
     return true;
@@ -99,7 +100,7 @@ static bool delete_topic(struct removal *removal, bool is_dry_run, struct error 
 static bool begin(struct removal *removal, struct error *err) {
     struct history *history = removal->history;
     const struct history_call *call = removal->call;
-    if (!check_call(call, err) ||
+    if (!check_call(history, call, err) ||
         !history_find_topic(history, call->topic_name, &removal->topic, err) ||
         (call->verb == HISTORY_DELETE && !delete_topic(removal, true, err)) ||
         (call->restores_groups && !history_await_groups(history, err))) {
@@ -118,6 +119,10 @@ static bool begin(struct removal *removal, struct error *err) {
 /* With a hold, a transaction is over in all the drafts or in none. It can do without. */
 static bool freeze(struct removal *removal, struct error *err) {
     struct history *history = removal->history;
+    for (int32_t i = removal->first; !removal->holds_compaction && i < removal->end; i++) {
+        partition_hold_compaction(removal->topic->partitions[i]);
+    }
+    removal->holds_compaction = true;
     bool has_hold = removal->end - removal->first > 1 &&
                     wait_for_txns(history->options.txns, history->clock, err);
     bool is_frozen = copy_logs(removal, COPY_AND_FREEZE, err);

@@ -16,9 +16,10 @@ struct part {
 
 /* Another log that may have dead bytes of the records that are purged. */
 struct relative {
-    struct partition *partition; /* Owned reference, with a hold on its compaction. */
+    struct partition *partition; /* Owned reference. */
     struct offset_range offsets; /* That are purged. */
     int64_t shared_end;
+    bool holds_compaction;
     struct log_state draft;
 };
 
@@ -27,10 +28,11 @@ struct removal {
     struct history_call *call;
     enum removal_step step;
     int64_t deadline_ms;
+    bool holds_compaction;
     bool has_waited; /* For the transactions that were open at first. */
 
     struct topic *topic;
-    int32_t first, end;   /* The partitions that it is about. It has a hold on their compaction. */
+    int32_t first, end;   /* The partitions that it is about. */
     struct drafts drafts; /* One for each of those, as is the next. */
     struct part *parts;
     struct snapshot *snapshot; /* To rewind to. */

@@ -115,14 +115,24 @@ static void a_gap_at_a_blobs_start_is_passed_over(void **state) {
     assert_true(view_extent(&held.view, 0)->start_pos > BLOB_HEADER_BYTES);
 }
 
-static void a_gap_at_a_blobs_end_is_followed_by_an_empty_batch(void **state) {
+static void the_last_batch_that_is_left_reaches_the_end(void **state) {
     AUTO(log_model) model = open_with_fifty_records();
     cut(&model, 40, INT64_MAX);
     AUTO(held_view) held = log_model_hold(&model);
     assert_int_equal(view_extent_count(&held.view), 2);
-    assert_int_equal(view_extent(&held.view, 0)->offsets.end, 40);
-    assert_int_equal(view_extent(&held.view, 1)->offsets.start, 49);
-    assert_int_equal(extent_size_bytes(view_extent(&held.view, 1)), BATCH_HEADER_BYTES);
+    assert_int_equal(view_extent(&held.view, 0)->offsets.end, 35);
+    assert_int_equal(view_extent(&held.view, 1)->offsets.start, 35);
+    assert_int_equal(view_extent(&held.view, 1)->offsets.end, 50);
+    assert_int_equal(extent_size_bytes(view_extent(&held.view, 1)) / 3000, BATCH_RECORD_COUNT);
+}
+
+static void a_log_that_loses_all_its_records_ends_in_an_empty_batch(void **state) {
+    AUTO(log_model) model = open_with_fifty_records();
+    cut(&model, 0, INT64_MAX);
+    AUTO(held_view) held = log_model_hold(&model);
+    assert_int_equal(view_extent_count(&held.view), 1);
+    assert_int_equal(view_extent(&held.view, 0)->offsets.start, 49);
+    assert_int_equal(view_size_bytes(&held.view), BATCH_HEADER_BYTES);
 }
 
 static void adjacent_gaps_join(void **state) {
@@ -136,7 +146,7 @@ static void adjacent_gaps_join(void **state) {
     assert_true(gap_before(&three.view, 1, 0) > 2 * gap_before(&one.view, 1, 0));
 }
 
-static void appends_go_on_in_the_same_blob_after_the_last_gap(void **state) {
+static void appends_go_on_at_the_old_end_in_a_new_blob(void **state) {
     AUTO(log_model) model = open_with_fifty_records();
     cut(&model, 40, INT64_MAX);
     log_model_append(&model, BATCH_RECORD_COUNT, 100, CODEC_NONE, -1);
@@ -146,7 +156,7 @@ static void appends_go_on_in_the_same_blob_after_the_last_gap(void **state) {
     AUTO(held_view) held = log_model_hold(&model);
     log_model_check_held(&model, &held);
     assert_int_equal(view_extent(&held.view, 2)->offsets.start, 50);
-    assert_true(gap_before(&held.view, 2, 0) > 0);
+    assert_int_equal(view_extent(&held.view, 2)->start_pos, BLOB_HEADER_BYTES);
 }
 
 static void a_cut_inside_a_compressed_batch_rewrites_only_that_batch(void **state) {
@@ -194,7 +204,7 @@ static void a_fetch_planned_before_a_cut_reads_the_same_after_new_appends(void *
 
 static void a_read_at_an_empty_batch_includes_the_next_record(void **state) {
     AUTO(log_model) model = open_with_fifty_records();
-    cut(&model, 40, INT64_MAX);
+    cut(&model, 0, INT64_MAX);
     log_model_append(&model, 1, 100, CODEC_NONE, -1);
     AUTO(held_view) held = log_model_hold(&model);
     struct read_plan plan;
@@ -220,9 +230,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plan_counts_no_bytes_past_its_range),
         cmocka_unit_test(a_gap_at_a_blobs_start_is_passed_over),
-        cmocka_unit_test(a_gap_at_a_blobs_end_is_followed_by_an_empty_batch),
+        cmocka_unit_test(the_last_batch_that_is_left_reaches_the_end),
+        cmocka_unit_test(a_log_that_loses_all_its_records_ends_in_an_empty_batch),
         cmocka_unit_test(adjacent_gaps_join),
-        cmocka_unit_test(appends_go_on_in_the_same_blob_after_the_last_gap),
+        cmocka_unit_test(appends_go_on_at_the_old_end_in_a_new_blob),
         cmocka_unit_test(a_cut_inside_a_compressed_batch_rewrites_only_that_batch),
         cmocka_unit_test(a_patch_can_be_cut_again_after_its_hole),
         cmocka_unit_test(a_fetch_planned_before_a_cut_reads_the_same_after_new_appends),
