@@ -7,7 +7,10 @@
 
 #include <unistd.h>
 
-enum { THREAD_COUNT_MAX = 8 };
+enum {
+    THREAD_COUNT_MAX = 8,
+    STALL_COUNT_MAX = 3, /* As on the Kafka listeners. */
+};
 
 struct admin {
     struct admin_options options;
@@ -58,6 +61,7 @@ static void open_port(void *context) {
         .sockets = &admin->sockets,
         .tls = settings->is_admin_tls ? admin->options.tls : NULL,
         .client_auth = takes_certificates ? TLS_CLIENT_AUTH_REQUESTED : TLS_CLIENT_AUTH_NONE,
+        .timeout_ms = (int64_t)settings->socket_stall_timeout_ms * STALL_COUNT_MAX,
         .on_request = visit_begin,
         .context = &admin->visits,
     });

@@ -61,6 +61,9 @@ static bool is_aborted(struct window *window, const struct batch_header *header)
 }
 
 static bool read_batch(struct window *window, const struct log_scan *scan, struct error *err) {
+    if (*window->browse->call->is_stopping) {
+        return error_set(err, ERR_STOPPING, "the broker is stopping");
+    }
     window->browse->scanned_bytes += scan->batch.size;
     if (scan->header.attributes & BATCH_CONTROL || is_aborted(window, &scan->header)) return true;
     AUTO(record_cursor) cursor = {0};
@@ -76,7 +79,6 @@ static bool read_batch(struct window *window, const struct log_scan *scan, struc
 
 static bool read_window(struct window window) {
     struct admin_call *call = window.browse->call;
-    if (!admin_check_running(call)) return false;
     if (window.browse->isolation == READ_COMMITTED) {
         view_aborted(&window.lane->view, window.offsets, &window.aborted);
     }
@@ -111,11 +113,19 @@ static void note_match(struct window *window, const struct record *record,
     struct browse *browse = window->browse;
     browse->scanned_count++;
     if (!passes(browse, record)) return;
+    /* A page takes at most `limit`, and one more marks where the next begins. */
+    struct browse_lane *lane = window->lane;
+    size_t needed_count = browse->limit + 1;
+    size_t waiting_count = lane->matches.count - lane->taken_count;
+    if (!browse->is_backward && waiting_count == needed_count) return;
+    if (waiting_count == 2 * needed_count) {
+        ARRAY_REMOVE(&lane->matches, lane->taken_count, needed_count);
+    }
     size_t item_count = 1 + (size_t)MIN(record->header_count, HEADER_COUNT_MAX);
     size_t shown_bytes = MIN(record->key.size, browse->field_bytes_max) +
                          MIN(record->value.size, browse->field_bytes_max) + record->headers.size +
                          item_count * ITEM_COST_BYTES;
-    *ARRAY_PUSH(&window->lane->matches) =
+    *ARRAY_PUSH(&lane->matches) =
         (struct browse_match){record->offset, record->timestamp, shown_bytes};
 }
 
@@ -166,8 +176,7 @@ static struct browse_match *head_of(const struct browse_lane *lane) {
     return lane->taken_count < lane->matches.count ? &lane->matches.items[lane->taken_count] : NULL;
 }
 
-/* Until each lane has a match to offer, or has ended. They take turns, in case the work runs out.
- */
+/* Until each lane has a match to offer, or has ended. They take turns, as the work may run out. */
 static bool find_heads(struct browse *browse) {
     for (bool has_moved = true; TAKE(has_moved);) {
         ARRAY_EACH(lane, &browse->lanes) {
@@ -206,8 +215,9 @@ static bool choose_matches(struct browse *browse) {
         struct browse_lane *lane = first_lane(browse);
         if (lane == NULL) break;
         struct browse_match *match = head_of(lane);
-        if (browse->page_bytes > 0 && browse->page_bytes + match->shown_bytes > PAGE_BYTES_MAX)
+        if (browse->page_bytes > 0 && browse->page_bytes + match->shown_bytes > PAGE_BYTES_MAX) {
             break;
+        }
         browse->page_bytes += match->shown_bytes;
         match->page_index = json_array_size(browse->records);
         reply_append(browse->records, json_null());

@@ -52,6 +52,7 @@ static bool submit(struct admin_call *call, struct history_call *change, const c
                     has_topic ? change->topic_name : ACL_CLUSTER_NAME, detail);
     }
     if (code == ERR_NONE) return true;
+    if (code == ERR_BUSY && !admin_check_running(call)) return false; /* It did not wait. */
     if (change->holders.count > 0) return refuse_for_holders(call, change);
     return admin_fail_with(call, code == ERR_EXISTS ? "name" : NULL, &change->outcome);
 }

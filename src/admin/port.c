@@ -12,9 +12,8 @@
 #include <netinet/tcp.h>
 
 enum {
-    HEADERS_BYTES_MAX = 32 * 1024, /* Bearer tokens can be long. */
-    CONNECTION_COUNT_MAX = 24,     /* Their descriptors come out of those that main keeps back. */
-    REQUEST_TIMEOUT_MS = 30000,
+    HEADERS_BYTES_MAX = 128 * 1024, /* The longest name of a group fits, escaped. */
+    CONNECTION_COUNT_MAX = 24,      /* Their descriptors come out of those that main keeps back. */
     IDLE_GRACE_MS = 200, /* How long a connection is safe from H1, without and with output. */
     WRITE_GRACE_MS = 2000,
     PAUSE_MS = 50,
@@ -81,21 +80,22 @@ static void log_tls_failure(struct bufferevent *stream) {
     logger_info("TLS failed on the admin port for %s: %s", client.host, cause.text);
 }
 
+static void review_within(struct admin_port *port, int64_t delay_ms) {
+    int64_t due_us = (now_ms(port) + delay_ms) * 1000;
+    if (timer_is_set(&port->review) && port->review.due_us <= due_us) return;
+    executor_set_timer(port->options.host->executor, &port->review, due_us);
+}
+
 static void forget_connection(struct evhttp_connection *http, void *context) {
     struct admin_port *port = context;
     struct connection *connection = find_connection(port, http);
     if (port->options.tls != NULL) log_tls_failure(connection->stream);
+    if (port->connections.count >= CONNECTION_COUNT_MAX) review_within(port, 0);
     ARRAY_REMOVE(&port->connections, (size_t)(connection - port->connections.items), 1);
 }
 
 static void drop(struct connection *connection) {
     bufferevent_trigger_event(connection->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
-}
-
-static void review_within(struct admin_port *port, int64_t delay_ms) {
-    int64_t due_us = (now_ms(port) + delay_ms) * 1000;
-    if (timer_is_set(&port->review) && port->review.due_us <= due_us) return;
-    executor_set_timer(port->options.host->executor, &port->review, due_us);
 }
 
 static void pause_accepting(struct admin_port *port) {
@@ -125,7 +125,7 @@ static void review(struct task *task) {
     struct admin_port *port = CONTAINER_OF(task, struct admin_port, review.task);
     for (size_t i = port->connections.count; i-- > 0;) {
         struct connection *each = &port->connections.items[i];
-        if (!each->is_busy && now_ms(port) - each->waiting_since_ms > REQUEST_TIMEOUT_MS)
+        if (!each->is_busy && now_ms(port) - each->waiting_since_ms > port->options.timeout_ms)
             drop(each);
     }
     if (make_room(port, 0)) {
@@ -233,7 +233,7 @@ struct admin_port *admin_port_open(const struct admin_port_options *options) {
     port->follow_up = event_new(base, -1, 0, follow_up, port);
     CHECK(port->http != NULL && port->follow_up != NULL);
     evhttp_set_bevcb(port->http, new_stream, port);
-    evhttp_set_timeout(port->http, REQUEST_TIMEOUT_MS / 1000);
+    evhttp_set_timeout(port->http, (int)(options->timeout_ms / 1000) + 1);
     evhttp_set_max_headers_size(port->http, HEADERS_BYTES_MAX);
     evhttp_set_max_body_size(port->http, ADMIN_BODY_BYTES_MAX);
     evhttp_set_allowed_methods(port->http, UINT16_MAX & ~EVHTTP_REQ_CONNECT);
@@ -252,8 +252,8 @@ struct admin_port *admin_port_open(const struct admin_port_options *options) {
 
 void admin_port_close(struct admin_port *port) {
     enrol_newcomer(port);
-    executor_cancel_timer(port->options.host->executor, &port->review);
     evhttp_free(port->http);
+    executor_cancel_timer(port->options.host->executor, &port->review);
     event_free(port->follow_up);
     ARRAY_DEINIT(&port->listeners);
     ARRAY_DEINIT(&port->connections);
@@ -279,6 +279,9 @@ void admin_port_reply(struct admin_port *port, struct evhttp_request *request, i
     if (connection != NULL) {
         connection->is_busy = false;
         connection->waiting_since_ms = now_ms(port);
+    }
+    if (port->connections.count >= CONNECTION_COUNT_MAX) {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
     }
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD && body.size > 0) {
         CHECK(evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size) == 0);

@@ -2,7 +2,7 @@
  * function says otherwise.
  *
  * H1: Connections are limited in number. At the limit, the one that has kept the broker waiting
- *     longest makes room, so that idle ones cannot shut out a probe.
+ *     longest makes room, and none is kept after its reply. So nobody can shut out a probe.
  * H2: A client that does not send a whole request in time is dropped, however it spaces its bytes.
  * H3: A connection whose request is being served is never dropped. */
 #pragma once
@@ -22,6 +22,7 @@ struct admin_port_options {
     const struct listening_sockets *sockets; /* Borrowed. */
     struct tls_context *tls;                 /* NULL for plain HTTP. Needs admin_port_load_tls. */
     enum tls_client_auth client_auth;
+    int64_t timeout_ms; /* For H2, from the connection's start or its last reply. */
     /* Each request must get one admin_port_reply, at once or later. */
     void (*on_request)(void *context, struct evhttp_request *request);
     void *context;
