@@ -15,6 +15,7 @@ import random
 import re
 import signal
 import socket
+import ssl
 import struct
 import subprocess
 import time
@@ -215,6 +216,7 @@ class Varve(Broker):
         self.launcher = list(launcher)
         self.arguments: list[str] = []  # Added to the end of the command line.
         self.admin_port = free_port()
+        self.admin_tls: ssl.SSLContext | None = None  # Turns on TLS there, and trusts the broker.
 
     def command(self) -> list[str]:
         if not self.binary.exists():
@@ -223,7 +225,8 @@ class Varve(Broker):
         # A launcher that changes credentials undoes the first tie to the caller.
         launcher = [*self.launcher, *tied_to_caller([])] if self.launcher else []
         command = [*launcher, *limit, str(self.binary), "--data-dir", str(self.data_dir)]
-        command += ["--listen", self.bootstrap, "--admin", f"{LOOPBACK}:{self.admin_port}"]
+        admin = f"{'https://' if self.admin_tls else ''}{LOOPBACK}:{self.admin_port}"
+        command += ["--listen", self.bootstrap, "--admin", admin]
         for line in self._setting_lines():
             command += ["--set", line]
         return command + self.arguments
@@ -231,6 +234,10 @@ class Varve(Broker):
     def admin_get(self, path: str) -> tuple[int, str]:
         """Returns the status and body of a page on the admin port."""
         connection = http.client.HTTPConnection(LOOPBACK, self.admin_port, timeout=30)
+        if self.admin_tls is not None:
+            connection = http.client.HTTPSConnection(
+                LOOPBACK, self.admin_port, timeout=30, context=self.admin_tls
+            )
         try:
             connection.request("GET", path)
             response = connection.getresponse()
