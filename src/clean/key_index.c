@@ -8,6 +8,7 @@
 #include "store/stored_log.h"
 #include "wire/record.h"
 
+#include <stdlib.h>
 #include <xxhash.h>
 
 static const struct envelope HEADER_ENVELOPE = {"VRVK", 1};
@@ -100,22 +101,43 @@ static bool read_header(struct key_index *index, uint64_t blob_id, struct pace *
     return error_wrap(err, "%s", file->path);
 }
 
-bool key_index_open(const struct extent *extent, const struct workspace *workspace,
-                    struct pace *pace, struct key_index *out, struct error *err) {
+bool key_index_open_any(const struct extent *extent, struct pace *pace, struct key_index *out,
+                        uint64_t *covered_pos, struct error *err) {
     AUTO_FREE char *path = blob_keys_path(blob_of(extent->blob));
     AUTO(key_index) index = {0};
     if (!disk_open(store_host(pace->store).disk, path, FILE_EXISTING, &index.parts.file, err) ||
         !read_header(&index, extent->blob->id, pace, err)) {
         return false;
     }
-    struct run_reader parts = run_reader_of(index.parts, workspace->block, pace);
+    uint64_t block[RUN_BLOCK_WORDS];
+    struct run_reader parts =
+        run_reader_of(index.parts, (struct words){block, RUN_BLOCK_WORDS}, pace);
+    uint64_t pos = extent->start_pos;
     for (const uint64_t *part; (part = run_reader_next(&parts, err)) != NULL;) {
-        if (part[PART_START_POS] <= extent->start_pos && extent->end_pos <= part[PART_END_POS]) {
-            *out = TAKE(index);
-            return true;
-        }
+        if (part[PART_START_POS] <= pos) pos = MAX(pos, part[PART_END_POS]);
     }
-    return !parts.has_failed && error_set(err, ERR_NOT_FOUND, "%s lacks a part of its blob", path);
+    if (parts.has_failed) return false;
+    *covered_pos = MIN(pos, extent->end_pos);
+    *out = TAKE(index);
+    return true;
+}
+
+bool key_index_open(const struct extent *extent, struct pace *pace, struct key_index *out,
+                    struct error *err) {
+    AUTO(key_index) index = {0};
+    uint64_t covered_pos = 0;
+    if (!key_index_open_any(extent, pace, &index, &covered_pos, err)) return false;
+    if (covered_pos < extent->end_pos) {
+        return error_set(err, ERR_NOT_FOUND, "%s lacks a part of its blob", index.parts.file->path);
+    }
+    *out = TAKE(index);
+    return true;
+}
+
+void key_index_hash(const struct store *store, struct bytes key, uint64_t *entry) {
+    XXH128_hash_t hash = XXH3_128bits_withSeed(key.data, key.size, store_key_seed(store));
+    entry[KEY_HASH_HIGH] = hash.high64;
+    entry[KEY_HASH_LOW] = hash.low64;
 }
 
 void key_index_cleanup(struct key_index *index) {
@@ -127,6 +149,18 @@ bool key_index_remove(const struct extent *extent, struct pace *pace, struct err
     return disk_remove(store_host(pace->store).disk, path, err);
 }
 
+struct part {
+    uint64_t words[RUN_WIDE_WORDS];
+};
+
+struct parts {
+    ARRAY_FIELDS(struct part);
+};
+
+static void parts_cleanup(struct parts *parts) {
+    ARRAY_DEINIT(parts);
+}
+
 struct build {
     struct blob_handle *blob;
     const struct extents *extents;
@@ -135,16 +169,45 @@ struct build {
     struct key_index index;
     struct run_writer writer; /* Of each run in turn. */
     struct sorter sorter;
+
+    struct key_index base; /* The index that it adds to. Zeroed for none. */
+    struct parts base_parts;
+    uint64_t *base_buffer;
+    struct run_reader base_reader; /* Of each run in turn. */
+    const uint64_t *base_item;     /* The next to be copied, or NULL. */
 };
 
 static void build_cleanup(struct build *build) {
     sorter_cleanup(&build->sorter);
     key_index_cleanup(&build->index);
+    key_index_cleanup(&build->base);
+    parts_cleanup(&build->base_parts);
+    mem_free(build->base_buffer);
+}
+
+static bool step_base(struct build *build, struct error *err) {
+    build->base_item = run_reader_next(&build->base_reader, err);
+    return !build->base_reader.has_failed;
+}
+
+static bool begin_base(struct build *build, struct run run, struct error *err) {
+    if (build->base.parts.file == NULL) return true;
+    struct words buffer = {build->base_buffer, build->workspace->buffer_bytes / 8};
+    build->base_reader = run_reader_of(run, buffer, build->pace);
+    return step_base(build, err);
+}
+
+/* Copies the base's items that sort before `limit`, or all that are left if it is NULL. */
+static bool copy_base(struct build *build, const uint64_t *limit, struct error *err) {
+    while (build->base_item != NULL && (limit == NULL || run_is_before(build->base_item, limit))) {
+        if (!run_writer_add(&build->writer, build->base_item, err)) return false;
+        if (!step_base(build, err)) return false;
+    }
+    return true;
 }
 
 static bool add_records(struct build *build, const struct extent_scan *scan,
                         struct batch_note *note, struct error *err) {
-    uint64_t seed = store_key_seed(build->pace->store);
     int64_t producer_id = note->attributes & BATCH_TRANSACTIONAL ? note->producer_id : -1;
     int64_t next_offset = note->offsets.start;
     AUTO(record_cursor) cursor = {0};
@@ -158,13 +221,11 @@ static bool add_records(struct build *build, const struct extent_scan *scan,
         note->has_null_key |= bytes_is_null(record.key);
         if (bytes_is_null(record.key)) continue;
         note->has_tombstone |= bytes_is_null(record.value);
-        XXH128_hash_t hash = XXH3_128bits_withSeed(record.key.data, record.key.size, seed);
         uint64_t entry[RUN_WIDE_WORDS] = {
-            [KEY_HASH_HIGH] = hash.high64,
-            [KEY_HASH_LOW] = hash.low64,
             [KEY_OFFSET] = (uint64_t)record.offset,
             [KEY_PRODUCER] = (uint64_t)producer_id,
         };
+        key_index_hash(build->pace->store, record.key, entry);
         if (!sorter_add(&build->sorter, entry, err)) return false;
     }
     return record_cursor_check(&cursor, err) || extent_scan_damaged(scan, err);
@@ -178,21 +239,55 @@ static bool add_batches(struct build *build, const struct extent *extent, struct
         if (!(note.attributes & BATCH_CONTROL) && !add_records(build, &scan, &note, err)) {
             return false;
         }
-        if (batch_note_matters(&note) && !write_note(&build->writer, &note, err)) return false;
+        if (!batch_note_matters(&note)) continue;
+        const uint64_t limit[RUN_WIDE_WORDS] = {[NOTE_OFFSET] = (uint64_t)note.offsets.start};
+        if (!copy_base(build, limit, err) || !write_note(&build->writer, &note, err)) return false;
     }
     return !scan.has_failed;
 }
 
+/* Those of the extent that the base does not cover. */
+static bool add_new_batches(struct build *build, const struct extent *extent, struct error *err) {
+    uint64_t pos = extent->start_pos;
+    ARRAY_EACH(part, &build->base_parts) {
+        uint64_t start_pos = part->words[PART_START_POS];
+        if (start_pos >= extent->end_pos) break;
+        struct extent before = key_index_span(extent, pos, start_pos);
+        if (pos < start_pos && !add_batches(build, &before, err)) return false;
+        pos = MAX(pos, part->words[PART_END_POS]);
+    }
+    struct extent rest = key_index_span(extent, pos, extent->end_pos);
+    return pos >= extent->end_pos || add_batches(build, &rest, err);
+}
+
+static int compare_parts(const void *left, const void *right) {
+    return run_is_before(right, left) - run_is_before(left, right);
+}
+
+/* Parts that touch become one. */
 static bool write_parts(struct build *build, struct error *err) {
-    build->writer = run_writer_of(build->index.parts, build->workspace->block, build->pace);
+    AUTO(parts) parts = {0};
+    ARRAY_EACH(part, &build->base_parts) *ARRAY_PUSH(&parts) = *part;
     ARRAY_EACH(extent, build->extents) {
-        uint64_t part[RUN_WIDE_WORDS] = {
+        if (extent->blob != build->blob) continue;
+        *ARRAY_PUSH(&parts) = (struct part){{
             [PART_START_POS] = extent->start_pos,
             [PART_END_POS] = extent->end_pos,
             [PART_START_OFFSET] = (uint64_t)extent->offsets.start,
             [PART_END_OFFSET] = (uint64_t)extent->offsets.end,
-        };
-        if (extent->blob == build->blob && !run_writer_add(&build->writer, part, err)) return false;
+        }};
+    }
+    if (parts.count > 1) qsort(parts.items, parts.count, sizeof *parts.items, compare_parts);
+    build->writer = run_writer_of(build->index.parts, build->workspace->block, build->pace);
+    for (size_t i = 0; i < parts.count;) {
+        uint64_t *whole = parts.items[i++].words;
+        for (; i < parts.count && parts.items[i].words[PART_START_POS] <= whole[PART_END_POS];
+             i++) {
+            const uint64_t *next = parts.items[i].words;
+            whole[PART_END_POS] = MAX(whole[PART_END_POS], next[PART_END_POS]);
+            whole[PART_END_OFFSET] = MAX(whole[PART_END_OFFSET], next[PART_END_OFFSET]);
+        }
+        if (!run_writer_add(&build->writer, whole, err)) return false;
     }
     build->index.parts = build->writer.run;
     return run_writer_finish(&build->writer, err);
@@ -201,9 +296,11 @@ static bool write_parts(struct build *build, struct error *err) {
 static bool write_notes(struct build *build, struct error *err) {
     build->writer =
         run_writer_of(run_after(&build->index.parts, 0), build->workspace->block, build->pace);
+    if (!begin_base(build, build->base.notes, err)) return false;
     ARRAY_EACH(extent, build->extents) {
-        if (extent->blob == build->blob && !add_batches(build, extent, err)) return false;
+        if (extent->blob == build->blob && !add_new_batches(build, extent, err)) return false;
     }
+    if (!copy_base(build, NULL, err)) return false;
     build->index.notes = build->writer.run;
     return run_writer_finish(&build->writer, err);
 }
@@ -214,14 +311,18 @@ static bool write_entries(struct build *build, struct error *err) {
     AUTO_FREE uint64_t *buffer = mem_alloc_raw(buffer_bytes);
     build->writer = run_writer_of(run_after(&build->index.notes, 0),
                                   (struct words){buffer, buffer_bytes / 8}, build->pace);
+    if (!begin_base(build, build->base.entries, err)) return false;
     for (const uint64_t *entry; (entry = sorter_next(&build->sorter, err)) != NULL;) {
-        if (!run_writer_add(&build->writer, entry, err)) return false;
+        if (!copy_base(build, entry, err) || !run_writer_add(&build->writer, entry, err)) {
+            return false;
+        }
         if (build->writer.run.count % WRITE_BACK_COUNT == 0) {
             file_start_sync(build->index.parts.file);
         }
     }
+    if (build->sorter.has_failed || !copy_base(build, NULL, err)) return false;
     build->index.entries = build->writer.run;
-    return !build->sorter.has_failed && run_writer_finish(&build->writer, err);
+    return run_writer_finish(&build->writer, err);
 }
 
 static bool build_at(struct build *build, const char *path, struct error *err) {
@@ -245,9 +346,27 @@ static bool check_run(struct run run, const struct workspace *workspace, struct 
 static bool check_index(const struct extent *extent, enum key_index_check check,
                         const struct workspace *workspace, struct pace *pace, struct error *err) {
     AUTO(key_index) index = {0};
-    return key_index_open(extent, workspace, pace, &index, err) &&
+    return key_index_open(extent, pace, &index, err) &&
            check_run(index.notes, workspace, pace, err) &&
            (check == KEY_INDEX_CHECK_NOTES || check_run(index.entries, workspace, pace, err));
+}
+
+/* It is checked whole first, so that damage that the build meets is the record data's. */
+static bool open_base(struct build *build, const struct extent *extent, struct error *err) {
+    AUTO(key_index) base = {0};
+    uint64_t covered_pos = 0;
+    if (!key_index_open_any(extent, build->pace, &base, &covered_pos, err) ||
+        !check_run(base.notes, build->workspace, build->pace, err) ||
+        !check_run(base.entries, build->workspace, build->pace, err)) {
+        return err->code == ERR_NOT_FOUND || err->code == ERR_DAMAGED;
+    }
+    struct run_reader parts = run_reader_of(base.parts, build->workspace->block, build->pace);
+    for (const uint64_t *part; (part = run_reader_next(&parts, err)) != NULL;) {
+        memcpy(ARRAY_PUSH(&build->base_parts)->words, part, sizeof(struct part));
+    }
+    build->base = TAKE(base);
+    build->base_buffer = mem_alloc_raw(build->workspace->buffer_bytes);
+    return !parts.has_failed;
 }
 
 bool key_index_ensure(const struct extent *extent, const struct extents *extents,
@@ -268,6 +387,7 @@ bool key_index_ensure(const struct extent *extent, const struct extents *extents
         .pace = pace,
         .sorter = sorter_of(RUN_WIDE_WORDS, workspace->sorting, pace),
     };
+    if (err->code == ERR_NOT_FOUND && !open_base(&build, extent, err)) return false;
     if (build_at(&build, path, err)) return true;
     struct error removal;
     if (!disk_remove(store_host(pace->store).disk, path, &removal)) logger_warn("%s", removal.text);

@@ -31,6 +31,7 @@ struct lookup {
 
     struct arena arena; /* The rest is private. */
     struct link link;
+    uint64_t luck;
 };
 
 void lookups_submit(struct lookups *lookups, struct lookup *lookup);

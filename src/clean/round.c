@@ -159,7 +159,11 @@ static bool survey(struct work *work, const struct extent *extent, struct sweep 
     if (*would_change) return true;
 
     AUTO(key_index) index = {0};
-    if (!key_index_open(extent, &work->workspace, work->pace, &index, err)) return false;
+    if (!key_index_open(extent, work->pace, &index, err)) {
+        /* Whoever shares the blob may have replaced its index. A rewrite needs none. */
+        *would_change = err->code == ERR_NOT_FOUND;
+        return *would_change;
+    }
     struct run_reader notes = run_reader_of(index.notes, work->workspace.block, work->pace);
     for (const uint64_t *item; !*would_change && (item = run_reader_next(&notes, err)) != NULL;) {
         struct batch_note note = key_index_note(item);

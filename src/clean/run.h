@@ -31,6 +31,14 @@ struct run {
 
 uint64_t run_end_pos(const struct run *run);
 
+/* The order of wide items. */
+static inline bool run_is_before(const uint64_t *a, const uint64_t *b) {
+    for (size_t i = 0; i < RUN_WIDE_WORDS; i++) {
+        if (a[i] != b[i]) return a[i] < b[i];
+    }
+    return false;
+}
+
 struct run_writer {
     struct run run; /* All that has been added. */
 

@@ -23,7 +23,7 @@ static bool begin_merge(struct index_merge *merge, const struct extents *extents
     for (size_t start = 0; start < extents->count; start += width) {
         for (size_t i = start; i < MIN(start + width, extents->count); i++) {
             struct key_index index;
-            if (!key_index_open(&extents->items[i], workspace, pace, &index, err)) return false;
+            if (!key_index_open(&extents->items[i], pace, &index, err)) return false;
             *ARRAY_PUSH(&merge->sources) =
                 (struct merge_source){index.entries, extents->items[i].offsets};
         }
