@@ -90,7 +90,8 @@ static inline struct scatter bucket_get_target(const struct bucket_request *requ
 
 struct bucket {
     const struct bucket_functions *functions;
-    const char *url; /* For messages. Holds no secret. */
+    const char *url;   /* For messages. Holds no secret. */
+    bool is_read_only; /* May be set before the first request. It then changes nothing at all. */
 };
 
 struct bucket_functions {
@@ -102,6 +103,7 @@ struct bucket_functions {
 
 /* Never blocks, and never runs `done` in place. */
 static inline void bucket_submit(struct bucket *bucket, struct bucket_request *request) {
+    CHECK(!bucket->is_read_only || request->verb == BUCKET_GET || request->verb == BUCKET_LIST);
     bucket->functions->submit(bucket, request);
 }
 

@@ -117,7 +117,7 @@ static bool list_folder(struct file_bucket *bucket, const char *folder, struct a
         const char *key = arena_format(arena, "%s%s%s", folder, *name, suffix == NULL ? "/" : "");
         if (suffix == NULL || strcmp(suffix, PART_SUFFIX) != 0) {
             *ARRAY_PUSH(suffix == NULL ? folders : keys) = key;
-        } else if (!remove_if_abandoned(bucket, key, err)) {
+        } else if (!bucket->bucket.is_read_only && !remove_if_abandoned(bucket, key, err)) {
             return false;
         }
     }

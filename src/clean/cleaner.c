@@ -180,7 +180,7 @@ static bool is_compacted(const struct topic *topic) {
 /* Whoever turns compaction off, or asks for a longer lag, expects to lose no more records. */
 static bool is_cancelled(void *context) {
     const struct lane *lane = context;
-    if (lane->cleaner->is_stopping) return true;
+    if (lane->cleaner->is_stopping || !round_can_succeed(&lane->round)) return true;
     AUTO(topic) *topic = topics_find_id(lane->cleaner->options.topics, lane->candidate->topic_id);
     return !is_compacted(topic) ||
            topic->config.min_compaction_lag_ms > lane->round.config.min_compaction_lag_ms;
@@ -196,7 +196,10 @@ static void compact(struct lane *lane) {
     struct cleaner *cleaner = lane->cleaner;
     const struct candidate *candidate = lane->candidate;
     AUTO(topic) *topic = topics_find_id(cleaner->options.topics, candidate->topic_id);
-    if (!is_compacted(topic) || !plan_of(cleaner, topic, candidate->index).is_due) return;
+    if (!is_compacted(topic) || !plan_of(cleaner, topic, candidate->index).is_due ||
+        partition_compaction_is_held(topic->partitions[candidate->index])) {
+        return;
+    }
     bool is_main = lane == &cleaner->lanes[LANE_MAIN];
     lane->round = (struct round){
         .partition = topic->partitions[candidate->index],

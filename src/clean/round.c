@@ -46,6 +46,7 @@ static int64_t wall_ms_of(const struct work *work) {
 static bool take_range(struct work *work, struct error *err) {
     struct round *round = work->round;
     AUTO(view) view = partition_view(round->partition);
+    round->cut_count = version_compaction(view.version).cut_count;
     int64_t wall_ms = wall_ms_of(work);
     size_t planned_count = compaction_plan(&view, &round->config, wall_ms).extent_count;
     round->is_cut_short = round->extent_count_max > 0 && round->extent_count_max < planned_count;
@@ -227,6 +228,13 @@ static bool visit(struct work *work, struct extent *extent, const struct extent 
     sweep_cleanup(&work->sweep);
     work->sweep = TAKE(surveyed);
     return true;
+}
+
+bool round_can_succeed(const struct round *round) {
+    AUTO(view) view = partition_view(round->partition);
+    return !partition_is_dropped(round->partition) &&
+           !partition_compaction_is_held(round->partition) &&
+           version_compaction(view.version).cut_count == round->cut_count;
 }
 
 bool round_run(struct round *round, struct error *err) {

@@ -31,7 +31,13 @@ struct round {
     bool is_cut_short;    /* By `extent_count_max`. The log is still due. */
     int64_t freed_bytes;
     uint64_t removed_count;
+
+    uint64_t cut_count; /* Private. */
 };
+
+/* For the check of its pace. False once its edits would be refused: it should then end, since a
+ * purge may be waiting for the blobs that it holds. */
+bool round_can_succeed(const struct round *round);
 
 /* Compacts all that the log's plan allows, due or not. Blocks, for long. Only one round of a log
  * may run at a time, and the next must wait until this one's edits are durable. Fails with

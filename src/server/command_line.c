@@ -2,7 +2,15 @@
 
 #include "base/setting.h"
 
-enum flag_kind { FLAG_CONFIG, FLAG_SETTING, FLAG_ASSIGNMENT, FLAG_HELP, FLAG_VERSION };
+enum flag_kind {
+    FLAG_CONFIG,
+    FLAG_SETTING,
+    FLAG_ASSIGNMENT,
+    FLAG_RESTORE,
+    FLAG_READ_ONLY,
+    FLAG_HELP,
+    FLAG_VERSION,
+};
 
 struct flag {
     const char *name;
@@ -19,8 +27,12 @@ static const struct flag flags[] = {
     {"--advertise", "HOST:PORT", FLAG_SETTING, "advertised.listeners",
      "The address that clients are told to use."},
     {"--admin", "HOST:PORT|off", FLAG_SETTING, "admin.listener",
-     "Where to serve /ready and /metrics."},
+     "Where to serve the admin API, the console and /metrics."},
     {"--set", "KEY=VALUE", FLAG_ASSIGNMENT, NULL, "Give any setting. May be repeated."},
+    {"--restore", NULL, FLAG_RESTORE, NULL,
+     "If the data directory is empty, take over bucket.url from its latest restore point."},
+    {"--read-only", NULL, FLAG_READ_ONLY, NULL,
+     "With --restore: claim and change nothing in the bucket, for a drill."},
     {"--help", NULL, FLAG_HELP, NULL, "Show this text."},
     {"--version", NULL, FLAG_VERSION, NULL, "Show the version."},
 };
@@ -79,11 +91,29 @@ static bool split(char *const *arguments, struct given_flags *out, struct error 
 static bool apply(const struct given_flag *given, struct broker_settings *settings,
                   struct error *err) {
     const struct flag *flag = given->flag;
-    if (flag->kind == FLAG_CONFIG) return true;
+    if (flag->kind != FLAG_SETTING && flag->kind != FLAG_ASSIGNMENT) return true;
     bool is_applied = flag->kind == FLAG_SETTING
                           ? broker_settings_set(settings, flag->setting, given->value, err)
                           : broker_settings_assign(settings, given->value, err);
     return is_applied || error_wrap(err, "%s", flag->name);
+}
+
+static bool is_given(const struct given_flags *given, enum flag_kind kind) {
+    ARRAY_EACH(each, given) {
+        if (each->flag->kind == kind) return true;
+    }
+    return false;
+}
+
+static bool choose_restore(const struct given_flags *given, struct broker_settings *settings,
+                           struct error *err) {
+    bool is_read_only = is_given(given, FLAG_READ_ONLY);
+    if (!is_given(given, FLAG_RESTORE)) {
+        return !is_read_only || error_set(err, ERR_INVALID, "--read-only needs --restore");
+    }
+    settings->restore_mode = is_read_only ? RESTORE_READ_ONLY : RESTORE_TAKE_OVER;
+    return settings->bucket_url != NULL ||
+           error_set(err, ERR_INVALID, "--restore needs a bucket: give --set bucket.url=URL");
 }
 
 bool command_line_read(char *const *arguments, char *const *environment,
@@ -105,7 +135,7 @@ bool command_line_read(char *const *arguments, char *const *environment,
     ARRAY_EACH(each, &given) {
         if (!apply(each, settings, err)) return false;
     }
-    return broker_settings_finish(settings, err);
+    return broker_settings_finish(settings, err) && choose_restore(&given, settings, err);
 }
 
 void command_line_write_help(struct writer *out) {

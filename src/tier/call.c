@@ -31,6 +31,8 @@ bool call_collect(struct call *call) {
 
 void backoff_fail(struct backoff *backoff, const struct tier_context *context, const char *work,
                   const struct error *err) {
+    backoff->total_count++;
+    backoff->cause = *err;
     if (backoff_is_due(backoff, context)) {
         backoff->due_ms = context->now_ms + (context->tick_ms << backoff->failure_count);
         backoff->failure_count = MIN(backoff->failure_count + 1, DOUBLING_COUNT_MAX);
@@ -42,7 +44,9 @@ void backoff_fail(struct backoff *backoff, const struct tier_context *context, c
 
 void backoff_succeed(struct backoff *backoff, const char *work) {
     if (backoff->logged_code != ERR_NONE) logger_info("%s works again", work);
-    *backoff = (struct backoff){0};
+    backoff->failure_count = 0;
+    backoff->due_ms = 0;
+    backoff->logged_code = ERR_NONE;
 }
 
 static void ask_for_page(struct pages *pages, const struct tier_context *context,

@@ -40,6 +40,8 @@ struct backoff {
     int failure_count;
     int64_t due_ms;
     enum error_code logged_code;
+    uint64_t total_count; /* Of all failures so far. */
+    struct error cause;   /* Of the latest. */
 };
 
 void backoff_fail(struct backoff *backoff, const struct tier_context *context, const char *work,

@@ -15,6 +15,18 @@ struct claim_list {
     ARRAY_FIELDS(struct claim);
 };
 
+/* The high half of a generation is its era. A restore begins a new one, with a claim whose low half
+ * is 0, so no broker of an earlier era can overtake it. */
+enum { CLAIM_ERA_SHIFT = 32 };
+
+static inline uint32_t generation_era(uint64_t generation) {
+    return (uint32_t)(generation >> CLAIM_ERA_SHIFT);
+}
+
+static inline bool generation_begins_era(uint64_t generation) {
+    return (uint32_t)generation == 0;
+}
+
 static inline bool claim_equal(struct claim a, struct claim b) {
     return a.generation == b.generation && a.token == b.token;
 }
@@ -28,7 +40,7 @@ void claim_encode(struct claim claim, struct uuid cluster_id, uint32_t incarnati
 
 struct claim_record {
     char *url;      /* Of the bucket that the claims are in. Owned. NULL before the first. */
-    uint64_t drawn; /* The highest generation ever. */
+    uint64_t drawn; /* The highest generation ever. 0, with a URL, after a read-only restore. */
     struct claim won;
     struct claim_list tried; /* Since then. Each may be in the bucket. */
 };

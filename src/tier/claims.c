@@ -30,12 +30,16 @@ static bool has_url(const struct claim_record *record, const char *url) {
 }
 
 bool claims_were_won(const struct claims *claims, const char *url) {
-    return claims->record.won.generation > 0 && has_url(&claims->record, url);
+    return !generation_begins_era(claims->record.won.generation) && has_url(&claims->record, url);
 }
 
 bool claims_reach(struct claims *claims, uint64_t generation) {
     claims->wanted_generation = MAX(claims->wanted_generation, generation);
     return claims->generation >= MAX(generation, 1) && !claims->is_lost;
+}
+
+void claims_hurry(struct claims *claims) {
+    claims->backoff.due_ms = 0;
 }
 
 /* The cause is in `failure`. */
@@ -82,14 +86,21 @@ static bool lists_own(const struct claims *claims) {
 
 /* A stranger's claim at or below our last is one that lost to it. */
 static bool check_rivals(struct claims *claims, const struct tier_context *context) {
-    uint64_t beaten = lists_own(claims) ? claims->record.won.generation : 0;
+    uint64_t won = claims->record.won.generation;
+    uint64_t beaten = lists_own(claims) ? won : 0;
     ARRAY_EACH(claim, &claims->listed) {
         if (claim->generation <= beaten || claim_record_knows(&claims->record, *claim)) continue;
         struct object_key key = claim_key(*claim);
+        if (won > 0 && generation_era(claim->generation) > generation_era(won)) {
+            return error_set(&claims->failure, ERR_CONFLICT,
+                             "bucket %s belongs to another broker, which was restored from it (its "
+                             "claim is %s); this data directory can no longer use it",
+                             context->bucket->url, key.text);
+        }
         return error_set(&claims->failure, ERR_CONFLICT,
                          "bucket %s belongs to another broker, or to a later state of this data "
                          "directory (its claim is %s); each data directory needs a bucket.url of "
-                         "its own",
+                         "its own, and --restore needs an empty directory",
                          context->bucket->url, key.text);
     }
     return true;

@@ -48,6 +48,11 @@ void claims_deinit(struct claims *claims);
 /* Whether an earlier run has won a round in the bucket of this URL. */
 bool claims_were_won(const struct claims *claims, const char *url);
 
+/* Whether the data directory came from a read-only restore, and so may never claim the bucket. */
+static inline bool claims_are_barred(const struct claims *claims) {
+    return claims->record.url != NULL && claims->record.drawn == 0;
+}
+
 /* A round of this generation or above covers all that has happened so far. */
 static inline uint64_t claims_next_generation(const struct claims *claims) {
     return claims->record.drawn + 1;
@@ -55,6 +60,9 @@ static inline uint64_t claims_next_generation(const struct claims *claims) {
 
 /* Whether such a round has been won. If not, asks for one. */
 bool claims_reach(struct claims *claims, uint64_t generation);
+
+/* Lets the next round begin at once, for someone who waits. */
+void claims_hurry(struct claims *claims);
 
 void claims_advance(struct claims *claims, const struct tier_context *context);
 void claims_begin_if_wanted(struct claims *claims, const struct tier_context *context);

@@ -9,6 +9,10 @@ static inline bool tier_covers(const struct topic *topic) {
     return !topic->is_internal && topic->config.is_remote_storage_enabled;
 }
 
+static inline bool tier_uploads(const struct topic *topic) {
+    return tier_covers(topic) && !topic->config.is_remote_copy_disabled;
+}
+
 /* From this offset on, everything is on the disk. */
 int64_t tier_local_start(const struct view *view);
 

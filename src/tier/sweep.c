@@ -2,13 +2,15 @@
 
 #include "blob/blob_table.h"
 #include "store/stored_log.h"
-#include "tier/uploads.h"
+#include "tier/points.h"
 
 #define DELETING "deleting from the bucket"
 #define LISTING "listing the bucket"
 
-void sweep_init(struct sweep *sweep, struct uuid cluster_id, int64_t grace_ms) {
-    *sweep = (struct sweep){.grace_ms = grace_ms, .folder = object_folder(cluster_id)};
+void sweep_init(struct sweep *sweep, struct uuid cluster_id, int64_t grace_ms,
+                const struct points *points) {
+    *sweep =
+        (struct sweep){.grace_ms = grace_ms, .points = points, .folder = object_folder(cluster_id)};
 }
 
 static void drop_keys(struct sweep *sweep) {
@@ -20,6 +22,7 @@ static void drop_keys(struct sweep *sweep) {
 void sweep_deinit(struct sweep *sweep) {
     drop_keys(sweep);
     ARRAY_DEINIT(&sweep->garbage);
+    ARRAY_DEINIT(&sweep->held);
     pages_deinit(&sweep->pages);
 }
 
@@ -33,10 +36,24 @@ void sweep_suspect(struct sweep *sweep, const struct tier_context *context, uint
     if (sweep->ripe_generation == 0) schedule(sweep, context);
 }
 
+uint64_t sweep_hurry(struct sweep *sweep, uint64_t generation) {
+    sweep->hurried_generation = generation;
+    return ++sweep->hurry_count;
+}
+
 static void discard(struct sweep *sweep, const struct claims *claims, uint64_t blob_id,
                     uint64_t generation) {
-    *ARRAY_PUSH(&sweep->garbage) =
-        (struct garbage){blob_id, generation, claims_next_generation(claims)};
+    struct garbage_list *list =
+        points_hold(sweep->points, blob_id, generation) ? &sweep->held : &sweep->garbage;
+    *ARRAY_PUSH(list) = (struct garbage){blob_id, generation, claims_next_generation(claims)};
+}
+
+static void review_held(struct sweep *sweep, const struct claims *claims) {
+    if (sweep->seen_release_count == sweep->points->release_count) return;
+    sweep->seen_release_count = sweep->points->release_count;
+    struct garbage_list held = TAKE(sweep->held);
+    ARRAY_EACH(each, &held) discard(sweep, claims, each->blob_id, each->generation);
+    ARRAY_DEINIT(&held);
 }
 
 static void judge_page(struct sweep *sweep, const struct tier_context *context,
@@ -45,11 +62,25 @@ static void judge_page(struct sweep *sweep, const struct tier_context *context,
         uint64_t id = 0;
         uint64_t generation = 0;
         if (object_parse_key(store_cluster_id(context->store), *key, &id, &generation) &&
-            generation <= sweep->ripe_generation && !uploads_include(uploads, id, generation) &&
+            generation <= sweep->listing.generation && !uploads_include(uploads, id, generation) &&
             !blob_table_has_object(store_blobs(context->store), id, generation)) {
             discard(sweep, claims, id, generation);
         }
     }
+}
+
+static void begin_listing(struct sweep *sweep, const struct tier_context *context,
+                          struct claims *claims) {
+    bool is_due = sweep->ripe_generation > 0 && context->now_ms >= sweep->due_ms;
+    uint64_t generation = is_due ? sweep->ripe_generation : 0;
+    if (sweep->hurried_count < sweep->hurry_count) {
+        generation = MAX(generation, sweep->hurried_generation);
+    }
+    if (generation == 0 || !claims_reach(claims, generation + 1)) return;
+    sweep->listing.generation = generation;
+    sweep->listing.hurry_count = sweep->hurry_count;
+    sweep->listing.was_due = is_due;
+    pages_begin(&sweep->pages, context, sweep->folder.text);
 }
 
 static void advance_listing(struct sweep *sweep, const struct tier_context *context,
@@ -62,12 +93,12 @@ static void advance_listing(struct sweep *sweep, const struct tier_context *cont
         }
         backoff_succeed(&sweep->list_backoff, LISTING);
         judge_page(sweep, context, claims, uploads);
-        if (!pages_continue(&sweep->pages, context)) schedule(sweep, context);
+        if (pages_continue(&sweep->pages, context)) return;
+        sweep->hurried_count = sweep->listing.hurry_count;
+        if (sweep->listing.was_due) schedule(sweep, context);
     }
-    if (!call->is_open && sweep->ripe_generation > 0 && context->now_ms >= sweep->due_ms &&
-        backoff_is_due(&sweep->list_backoff, context) &&
-        claims_reach(claims, sweep->ripe_generation + 1)) {
-        pages_begin(&sweep->pages, context, sweep->folder.text);
+    if (!call->is_open && backoff_is_due(&sweep->list_backoff, context)) {
+        begin_listing(sweep, context, claims);
     }
 }
 
@@ -115,6 +146,7 @@ void sweep_advance(struct sweep *sweep, const struct tier_context *context, stru
     ARRAY_EACH(row, &dead) discard(sweep, claims, row->object.blob_id, row->object.generation);
     ARRAY_DEINIT(&dead);
 
+    review_held(sweep, claims);
     advance_listing(sweep, context, claims, uploads);
     if (call_collect(&sweep->deletion)) finish_deletion(sweep, context);
     if (!sweep->deletion.is_open && backoff_is_due(&sweep->delete_backoff, context)) {

@@ -2,23 +2,10 @@
 #pragma once
 
 #include "blob/object_source.h"
+#include "tier/aged_blobs.h"
 #include "tier/claims.h"
 
 enum { UPLOAD_COUNT_MAX = 4 };
-
-struct aged_blob {
-    struct blob *blob; /* Owned reference. */
-    int64_t wall_ms;
-    uint64_t size_bytes;
-};
-
-struct aged_blobs {
-    ARRAY_FIELDS(struct aged_blob);
-};
-
-void aged_blobs_add(struct aged_blobs *blobs, const struct extent *extent);
-void aged_blobs_sort(struct aged_blobs *blobs); /* The oldest last. */
-void aged_blobs_cleanup(struct aged_blobs *blobs);
 
 struct upload {
     struct call call;

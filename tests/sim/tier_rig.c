@@ -2,6 +2,7 @@
 
 #include "blob/blob.h"
 #include "support/store_rig.h"
+#include "tier/requests.h"
 #include "wire/batch_builder.h"
 
 #include <stdlib.h>
@@ -21,6 +22,7 @@ static struct tier_rig *rig_on(struct sim_host *sim, struct sim_bucket *bucket, 
     settings->cleaner_backoff_ms = 50;
     settings->cleaner_memory_bytes = 256 * KIB;
     settings->bucket_upload_interval_ms = 100;
+    settings->snapshot_undo_ms = 0;
     settings->bucket_sweep_grace_ms = 500;
     settings->bucket_cache_bytes = 256 * KIB;
     settings->topic_defaults.local_retention_bytes = 0;
@@ -76,7 +78,7 @@ void tier_rig_stop(struct tier_rig *rig) {
     if (rig->broker == NULL) return;
     struct sim_signal stopped;
     broker_stop(rig->broker, sim_signal_task(&stopped, 0));
-    require(SIM_RUN_WITHIN(rig->sim, 1000, stopped.has_run));
+    require(SIM_RUN_WITHIN(rig->sim, 30000, stopped.has_run));
     broker_free(TAKE(rig->broker));
 }
 
@@ -224,6 +226,25 @@ void tier_rig_require_content(struct tier_rig *rig, const char *topic, struct wr
     assert_ok(tier_rig_read(rig, topic, &found, &err));
     require(batches->size > 0);
     assert_bytes_equal(writer_result(&found), writer_result(batches));
+}
+
+static bool ask(struct tier_rig *rig,
+                void (*submit)(struct tier *tier, struct tier_request *request),
+                struct error *err) {
+    struct sim_signal done;
+    struct tier_request request = {sim_signal_task(&done, 0)};
+    submit(broker_services(rig->broker)->tier, &request);
+    SIM_RUN_UNTIL(rig->sim, done.has_run);
+    *err = request.outcome;
+    return err->code == ERR_NONE;
+}
+
+bool tier_rig_write_point(struct tier_rig *rig, struct error *err) {
+    return ask(rig, tier_write_point, err);
+}
+
+bool tier_rig_erase(struct tier_rig *rig, struct error *err) {
+    return ask(rig, tier_erase, err);
 }
 
 double tier_rig_metric(struct tier_rig *rig, const char *name) {

@@ -63,4 +63,8 @@ MUST_USE bool tier_rig_read(struct tier_rig *rig, const char *topic, struct writ
                             struct error *err);
 void tier_rig_require_content(struct tier_rig *rig, const char *topic, struct writer *batches);
 
+/* Both wait for the outcome. */
+MUST_USE bool tier_rig_write_point(struct tier_rig *rig, struct error *err);
+MUST_USE bool tier_rig_erase(struct tier_rig *rig, struct error *err);
+
 double tier_rig_metric(struct tier_rig *rig, const char *name);

@@ -1,5 +1,8 @@
 /* Gives the broker a bucket that is slow and fails, evicts at once and caches next to nothing. The
  * other clients must see no difference, and deleted topics must leave no object. */
+#include "blob/object.h"
+#include "partition/partition.h"
+#include "partition/topics.h"
 #include "sim/bucket.h"
 #include "sim/workload/actor.h"
 
@@ -12,6 +15,8 @@ static void choose_settings(struct world *world) {
     settings->bucket_upload_interval_ms = 40 << prng_between(prng, 0, 3);
     settings->bucket_cache_bytes = 4 * KIB << prng_between(prng, 0, 8);
     settings->bucket_sweep_grace_ms = SIM_BUCKET_LATE_MS_MAX * prng_between(prng, 2, 4);
+    settings->bucket_restore_point_interval_ms =
+        prng_chance(prng, 25) ? -1 : 100 << prng_between(prng, 0, 3);
     settings->topic_defaults.is_remote_storage_enabled = true;
     if (prng_chance(prng, 70)) {
         settings->topic_defaults.local_retention_bytes = 0;
@@ -48,6 +53,35 @@ static void start(struct world *world) {
     if (world->plan.faults & FAULT_BUCKET) actor_start(world, "bucket", disturb, NULL);
 }
 
+/* Restore points upload the groups' offsets. */
+static bool holds_offsets(struct world *world, const char *key) {
+    if (world->access == ACCESS_NONE || world->settings.bucket_restore_point_interval_ms < 0) {
+        return false;
+    }
+    const struct services *services = broker_services(world->broker);
+    AUTO(topic) *topic = topics_find(services->topics, bytes_of(TOPIC_CONSUMER_OFFSETS));
+    uint64_t blob_id = 0;
+    uint64_t generation = 0;
+    if (topic == NULL || !object_parse_key(services->cluster_id, key, &blob_id, &generation)) {
+        return false;
+    }
+    for (int32_t index = 0; index < topic->partition_count; index++) {
+        AUTO(view) view = partition_view(topic->partitions[index]);
+        for (size_t i = 0; i < view_extent_count(&view); i++) {
+            if (view_extent(&view, i)->blob->id == blob_id) return true;
+        }
+    }
+    return false;
+}
+
+static const struct sim_object *find_leftover(struct world *world) {
+    const struct sim_object *object = NULL;
+    for (size_t i = 0; (object = sim_bucket_object(world->bucket, "blobs/", i)) != NULL; i++) {
+        if (!holds_offsets(world, object->key)) break;
+    }
+    return object;
+}
+
 /* It runs after the topics have been deleted. */
 static void conclude(struct actor *actor) {
     struct world *world = actor->world;
@@ -57,7 +91,7 @@ static void conclude(struct actor *actor) {
     world->outcome.tallies.bucket_failures = bucket->failure_count;
     int64_t end_ms = world_now_ms(world) + OBJECT_WAIT_MS;
     for (const struct sim_object *object;
-         (object = sim_bucket_object(bucket, "blobs/", 0)) != NULL && !world_has_failed(world);) {
+         (object = find_leftover(world)) != NULL && !world_has_failed(world);) {
         EXPECT(world, world_now_ms(world) < end_ms, "%s outlives its topic", object->key);
         actor_sleep(actor, 100);
     }
