@@ -9,9 +9,12 @@
 #include "auth/users.h"
 #include "bucket/open.h"
 #include "clean/cleaner.h"
+#include "clean/lookup.h"
 #include "clean/retention.h"
 #include "group/coordinator.h"
 #include "history/history.h"
+#include "history/restore.h"
+#include "history/restore_drafts.h"
 #include "partition/topics.h"
 #include "store/store.h"
 #include "tier/tier.h"
@@ -26,7 +29,8 @@ struct broker {
     struct budget inflation_turn;
     struct retention *retention;
     struct bucket *bucket; /* NULL without a bucket.url, as is the next. */
-    struct tier *tier;
+    struct restore_drafts *restore_drafts;
+    struct restore restore;
     struct cleaner *cleaner;
 
     struct task step; /* Of the start or the stop. */
@@ -39,6 +43,18 @@ struct broker {
 
 static size_t cleaner_spare_file_count(const struct broker *broker) {
     return MIN(broker->open_files_max / 4, 62);
+}
+
+static bool prepare_data_dir(struct broker *broker, struct error *err) {
+    const struct services *services = &broker->services;
+    const struct broker_settings *settings = services->settings;
+    struct bucket_options options = {settings->bucket_url, &settings->s3};
+    if (settings->bucket_url != NULL && broker->bucket == NULL &&
+        !bucket_open(services->host, &options, &broker->bucket, err)) {
+        return false;
+    }
+    broker->restore = (struct restore){services->host, settings, broker->bucket};
+    return restore_begin(&broker->restore, err);
 }
 
 static bool open_store(struct broker *broker, struct error *err) {
@@ -155,17 +171,38 @@ static bool open_tier(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     const struct broker_settings *settings = services->settings;
     if (settings->bucket_url == NULL) return true;
-    struct bucket_options options = {settings->bucket_url, &settings->s3};
-    if (broker->bucket == NULL && !bucket_open(services->host, &options, &broker->bucket, err)) {
-        return false;
-    }
     return tier_open(&(struct tier_options){&services->host, settings, services->store,
-                                            services->topics, broker->bucket},
-                     &broker->tier, err);
+                                            services->topics, broker->bucket,
+                                            broker->restore.point},
+                     &broker->services.tier, err);
 }
 
 static bool start_tier(struct broker *broker, struct error *err) {
-    return broker->tier == NULL || tier_start(broker->tier, err);
+    return broker->services.tier == NULL || tier_start(broker->services.tier, err);
+}
+
+static bool finish_restore(struct broker *broker, struct error *err) {
+    return restore_finish(&broker->restore, broker->services.store, broker->services.topics, err);
+}
+
+static bool start_restore_points(struct broker *broker, struct error *err) {
+    const struct services *services = &broker->services;
+    if (services->tier == NULL) return true;
+    broker->restore_drafts = restore_drafts_start(&(struct restore_drafts_options){
+        services->store, services->topics, services->txns, services->tier});
+    return true;
+}
+
+static void stop_restore_points(struct broker *broker, struct task *stopped) {
+    if (broker->restore_drafts == NULL) {
+        executor_post(broker->services.host.executor, stopped);
+    } else {
+        restore_drafts_stop(broker->restore_drafts, stopped);
+    }
+}
+
+static void close_restore_points(struct broker *broker) {
+    restore_drafts_free(TAKE(broker->restore_drafts));
 }
 
 static bool open_nothing(struct broker *broker, struct error *err) {
@@ -173,24 +210,24 @@ static bool open_nothing(struct broker *broker, struct error *err) {
 }
 
 static void interrupt_tier(struct broker *broker, struct task *done) {
-    if (broker->tier != NULL) tier_interrupt(broker->tier);
+    if (broker->services.tier != NULL) tier_interrupt(broker->services.tier);
     executor_post(broker->services.host.executor, done);
 }
 
 static void stop_tier(struct broker *broker, struct task *stopped) {
-    if (broker->tier == NULL) {
+    if (broker->services.tier == NULL) {
         executor_post(broker->services.host.executor, stopped);
     } else {
-        tier_stop(broker->tier, stopped);
+        tier_stop(broker->services.tier, stopped);
     }
 }
 
 static void close_tier(struct broker *broker) {
-    tier_free(TAKE(broker->tier));
+    tier_free(TAKE(broker->services.tier));
 }
 
 static void write_tier_metrics(struct broker *broker, struct writer *page) {
-    if (broker->tier != NULL) tier_write_metrics(broker->tier, page);
+    if (broker->services.tier != NULL) tier_write_metrics(broker->services.tier, page);
 }
 
 static bool open_records(struct broker *broker, struct error *err) {
@@ -245,6 +282,20 @@ static void close_cleaner(struct broker *broker) {
 
 static void write_cleaner_metrics(struct broker *broker, struct writer *page) {
     cleaner_write_metrics(broker->cleaner, page);
+}
+
+static bool open_lookups(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    services->lookups = lookups_new(&(struct lookups_options){services->settings, services->store});
+    return true;
+}
+
+static void stop_lookups(struct broker *broker, struct task *stopped) {
+    lookups_stop(broker->services.lookups, stopped);
+}
+
+static void close_lookups(struct broker *broker) {
+    lookups_free(broker->services.lookups);
 }
 
 static bool open_groups(struct broker *broker, struct error *err) {
@@ -302,7 +353,7 @@ static bool open_history(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     services->history = history_start(&(struct history_options){
         &services->host, services->settings, services->store, services->topics, services->groups,
-        services->txns, broker->tier});
+        services->txns, services->tier, tier_erase});
     return true;
 }
 
@@ -336,12 +387,15 @@ static const struct stage stages[] = {
     {open_tier, stop_tier, close_tier, write_tier_metrics},
     {start_store}, /* Now that it knows which logs are bound. */
     {start_tier},
+    {finish_restore},
     {open_records, stop_records, close_records, write_records_metrics},
     {open_cleaner, stop_cleaner, close_cleaner, write_cleaner_metrics},
+    {open_lookups, stop_lookups, close_lookups},
     {open_groups, stop_groups, close_groups, write_groups_metrics},
     {open_txns, stop_txns, close_txns, write_txns_metrics},
     {open_history, stop_history, close_history, write_history_metrics},
     {open_nothing, interrupt_tier}, /* So that no stage waits for the bucket while it stops. */
+    {start_restore_points, stop_restore_points, close_restore_points}, /* But for this one. */
 };
 
 static void post_step(struct broker *broker, void (*run)(struct task *task)) {
@@ -352,7 +406,7 @@ static void post_step(struct broker *broker, void (*run)(struct task *task)) {
 static void start(struct task *task) {
     struct broker *broker = CONTAINER_OF(task, struct broker, step);
     struct error err = {0};
-    bool is_open = open_store(broker, &err);
+    bool is_open = prepare_data_dir(broker, &err) && open_store(broker, &err);
     while (is_open && broker->opened_count < COUNT_OF(stages)) {
         is_open = stages[broker->opened_count].open(broker, &err);
         broker->opened_count += is_open;

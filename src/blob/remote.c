@@ -53,6 +53,11 @@ void remote_interrupt(struct remote *remote) {
     tickets_fail_locked(remote, NULL, &STOPPING);
 }
 
+void remote_forget_idle(struct remote *remote) {
+    LOCK_SCOPE(&remote->mutex);
+    chunks_expire_locked(remote, INT64_MAX);
+}
+
 void remote_stop(struct remote *remote, struct task *stopped) {
     remote_interrupt(remote);
     mutex_lock(&remote->mutex);

@@ -32,6 +32,9 @@ void remote_interrupt(struct remote *remote);
 void remote_stop(struct remote *remote, struct task *stopped);
 void remote_free(struct remote *remote); /* Once stopped, and every client has left. */
 
+/* Empties the cache of all that no reader is using. */
+void remote_forget_idle(struct remote *remote);
+
 void remote_write_metrics(struct remote *remote, struct writer *page);
 
 /* A request that reads. Zero all but `wake`. One thread at a time may use it and its readers. */
