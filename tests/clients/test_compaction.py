@@ -99,6 +99,7 @@ def test_retention_and_compaction_work_together(varve, raw, name):
 
 @pytest.mark.settings({"log.cleaner.dedupe.buffer.size": "256KiB", "journal.bytes": 64 << 20})
 @pytest.mark.timeout(900)
+@pytest.mark.settings({"snapshot.undo.ms": 0})  # Else turning compaction on keeps the old blobs.
 def test_one_round_serves_any_number_of_keys_in_the_least_memory(varve, raw, name):
     key_count = 5_000_000 if IS_FULL else 100_000
     raw.create_topic(name, configs={"retention.ms": -1})

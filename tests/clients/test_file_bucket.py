@@ -36,6 +36,7 @@ def bucket(tmp_path):
 @pytest.fixture
 def broker(start_broker, bucket):
     settings = {"bucket.upload.interval.ms": 200, "bucket.cache.bytes": "1MiB"}
+    settings["snapshot.undo.ms"] = 0  # So that a deleted topic's objects go at once.
     return start_broker({"bucket.url": f"file://{bucket}", **settings})
 
 

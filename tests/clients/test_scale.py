@@ -37,7 +37,7 @@ def drain(consumer, count, describe):
 
 def test_ten_thousand_partitions_work_with_1024_descriptors(start_broker):
     partitions = range(10_000)
-    broker = start_broker(open_files_max=1024)
+    broker = start_broker({"snapshot.undo.ms": 0}, open_files_max=1024)
     limits = Path(f"/proc/{broker.pid}/limits").read_text().splitlines()
     assert next(each for each in limits if "open files" in each).split()[3:5] == ["1024", "1024"]
     with Connection(broker) as raw:

@@ -90,7 +90,8 @@ def test_a_second_broker_on_the_prefix_refuses_to_start(start_broker, tiered, mi
 
 
 def test_a_deleted_topic_leaves_no_object(start_broker, tiered, minio, bucket):
-    broker = start_broker(tiered | {"bucket.sweep.grace.ms": 0, "checkpoint.interval.ms": 100})
+    own = {"bucket.sweep.grace.ms": 0, "checkpoint.interval.ms": 100, "snapshot.undo.ms": 0}
+    broker = start_broker(tiered | own)
     store_and_evict(broker, b"a")
     with Connection(broker) as raw:
         raw.delete_topic("t")
