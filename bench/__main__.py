@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bench import compaction, driver, machine, probe, tiering, workloads
+from bench import compaction, driver, machine, probe, tiering, tls, workloads
 from bench.driver import BenchError
 from bench.report import DURABLE_KAFKA, KAFKA, VARVE, Report, format_number, has_target
 from tools import toolbox
@@ -19,7 +19,7 @@ from tools.brokers import Broker, BrokerError, Kafka, Settings, Varve, varved_pa
 from tools.minio import MinioError
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_NAMES = (*workloads.NAMES, *compaction.WORKLOADS, *tiering.WORKLOADS)
+_NAMES = (*workloads.NAMES, tls.NAME, *compaction.WORKLOADS, *tiering.WORKLOADS)
 
 
 def _workload(text: str) -> str:
@@ -123,7 +123,7 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
         self._method = workloads.QUICK if options.quick else workloads.FULL
-        self._chosen = set(options.workloads or workloads.NAMES)
+        self._chosen = set(options.workloads or (*workloads.NAMES, tls.NAME))
         self._began = time.monotonic()
         self._report = Report(quick=options.quick)
 
@@ -152,6 +152,9 @@ class Benchmark:
         wanted = {each for each in self._chosen if has_target(name, each)}
         if wanted.intersection(workloads.NAMES):
             self._measure_loads(name, wanted)
+        if tls.NAME in wanted:
+            with temporary_broker(name, self._options, {}) as broker:
+                self._record(name, tls.NAME, tls.bulk_tls(broker, self._method))
         cases = compaction.Compaction(
             lambda kind, settings: temporary_broker(kind, self._options, settings),
             compaction.QUICK if self._options.quick else compaction.FULL,

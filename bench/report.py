@@ -55,6 +55,10 @@ TARGETS = (
     Target("txn", "txn_commits_per_s", "txn, commits a second", DURABLE_KAFKA, at_least=10),
     Target("txn-java", "txn_java_commits_per_s", "txn, Java client", DURABLE_KAFKA, at_least=10),
 )
+TLS_TARGETS = (
+    Target("bulk-tls", "tls_bulk_produce_cpu_s_per_gb", "TLS produce, CPU s/GB", KAFKA, 0.6),
+    Target("bulk-tls", "tls_bulk_fetch_cpu_s_per_gb", "TLS fetch, CPU s/GB", KAFKA, 0.6),
+)
 COMPACTION_TARGETS = (
     Target("compaction", "compaction_tight_s", "compaction, tight memory, s", KAFKA, 0.2),
     Target("compaction", "compaction_tight_written_mb", "the same, MB written", KAFKA, 0.1),
@@ -73,7 +77,7 @@ TIERING_TARGETS = (
     Target("tiering-extents", "extents_mib", "100,000 extents, added MiB", GOAL, 1),
     Target("tiering-extents", "extents_start_s", "the same, added to a start, s", GOAL, 1),
 )
-_ALL_TARGETS = TARGETS + COMPACTION_TARGETS + TIERING_TARGETS
+_ALL_TARGETS = TARGETS + TLS_TARGETS + COMPACTION_TARGETS + TIERING_TARGETS
 _PEER_MODES = {
     KAFKA: "default",
     DURABLE_KAFKA: "durable",

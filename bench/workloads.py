@@ -84,19 +84,20 @@ def restart(broker: Broker) -> Samples:
     yield "restart_s", seconds_to_first_answer(broker)
 
 
-def _warm_up_bulk(broker: Broker, method: Method) -> None:
+def _warm_up_bulk(broker: Broker, method: Method, *options: str) -> None:
     # The topic is deleted, so that every broker holds the same bulk data at its restart.
-    with run_load(broker, "bulk-warm-up", BULK, "--delete-topic") as load:
+    with run_load(broker, "bulk-warm-up", BULK, "--delete-topic", *options) as load:
         deadline = time.monotonic() + method.warm_up_ms(broker) / 1000
         while time.monotonic() < deadline:
             load.step("produce", method.bulk_records // 4)
             load.step("fetch")
 
 
-def bulk(broker: Broker, method: Method) -> Samples:
-    _warm_up_bulk(broker, method)
+def bulk(broker: Broker, method: Method, *options: str) -> Samples:
+    """`options` are for the load program."""
+    _warm_up_bulk(broker, method, *options)
     size_bytes = method.bulk_records * BULK.record_bytes
-    with run_load(broker, "bulk", BULK) as load:
+    with run_load(broker, "bulk", BULK, *options) as load:
         for _ in range(method.run_count):
             os.sync()  # Or the kernel would write the last run's pages out during this one.
             usage_when_quiet(broker)

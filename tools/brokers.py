@@ -282,7 +282,7 @@ class Kafka(Broker):
         self, folder: Path, settings: Settings | None = None, *, host: str = LOOPBACK
     ) -> None:
         super().__init__(folder, settings, host)
-        self._controller = f"{LOOPBACK}:{free_port()}"
+        self.controller = f"{LOOPBACK}:{free_port()}"
 
     def command(self) -> list[str]:
         java = [toolbox.require_program("java"), "-cp"]
@@ -299,9 +299,9 @@ class Kafka(Broker):
         return [
             "process.roles=broker,controller",
             "node.id=1",
-            f"controller.quorum.voters=1@{self._controller}",
+            f"controller.quorum.voters=1@{self.controller}",
             "controller.listener.names=CONTROLLER",
-            f"listeners=PLAINTEXT://{self.bootstrap},CONTROLLER://{self._controller}",
+            f"listeners=PLAINTEXT://{self.bootstrap},CONTROLLER://{self.controller}",
             f"advertised.listeners=PLAINTEXT://{self.bootstrap}",
             f"log.dirs={self.data_dir}",
             "offsets.topic.replication.factor=1",

@@ -85,6 +85,8 @@ func main() {
 	chosen, command, arguments := clients[os.Args[1]], os.Args[2], os.Args[3:]
 	if command == "produce" {
 		chosen.produce(arguments[0], arguments[1], arguments[2], readRecords())
+	} else if command == "logins" {
+		franzLogins(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5])
 	} else if command == "member" {
 		franzMember(arguments[0], arguments[1], arguments[2], arguments[3])
 	} else {
