@@ -1,14 +1,12 @@
 """Logins and TLS; varve user, acl and quota."""
 
-import base64
-import json
-import subprocess
-import time
-
 import pytest
 
 from tests.cli.running import HOSTILE, HOSTILE_SHOWN, Runner, Status, is_inert, runner_of
+from tests.security.issuer import Key, key_set, token_settings
+from tests.security.logins import Pki
 from tools.brokers import free_port
+from tools.certificates import Authority
 
 PASSWORD = "s3cret: é"
 GUARDED = {"bootstrap.user": f"root:{PASSWORD}", "authorizer.enable": True}
@@ -147,57 +145,27 @@ def test_quotas(cli):
     ]
 
 
-def openssl(*arguments, **options):
-    return subprocess.run(
-        ["openssl", *arguments], check=True, capture_output=True, **options
-    ).stdout
-
-
 @pytest.fixture(scope="module")
-def certificates(tmp_path_factory):
-    """A folder with `broker` and `ann`, each self-signed, as .pem and .key."""
-    folder = tmp_path_factory.mktemp("certificates")
-    for name in ("broker", "ann"):
-        openssl(
-            *["req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"],
-            *["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"],
-            *["-out", folder / f"{name}.pem", "-keyout", folder / f"{name}.key"],
-        )
-    return folder
+def pki(tmp_path_factory):
+    return Pki(tmp_path_factory.mktemp("pki"))
 
 
-@pytest.fixture
-def start_with_tls(new_broker, certificates):
-    def start(protocol, settings, client_variables):
-        """Returns a runner that trusts the broker. `client_variables` make it able to connect."""
-        own = {
-            "ssl.certificate.location": certificates / "broker.pem",
-            "ssl.key.location": certificates / "broker.key",
-        }
-        broker = new_broker(own | settings)
-        url = f"https://127.0.0.1:{broker.admin_port}"
-        broker.arguments += ["--listen", f"{protocol}://{broker.bootstrap}", "--admin", url]
-        runner = Runner(url, {"VARVE_CA_FILE": str(certificates / "broker.pem")})
-
-        def is_ready():
-            with runner.with_variables(**client_variables).start("topic", "list") as process:
-                process.communicate()
-            return process.returncode == Status.DONE
-
-        broker._is_ready = is_ready
-        broker.start()
-        return runner
-
-    return start
+def start_with_tls(new_broker, pki, protocol, settings, identity=None):
+    """Returns a runner that trusts the broker's authority."""
+    broker = new_broker(pki.broker.settings() | settings)
+    broker.arguments += ["--listen", f"{protocol}://{broker.bootstrap}"]
+    broker.admin_tls = pki.client_context(identity)
+    broker.start()
+    trust = {"VARVE_CA_FILE": str(pki.authority.certificate)}
+    return Runner(f"https://127.0.0.1:{broker.admin_port}", trust)
 
 
-def test_tls_with_a_password(start_with_tls, certificates):
-    login = {"VARVE_USER": "root", "VARVE_PASSWORD": PASSWORD}
-    root = start_with_tls("SASL_SSL", GUARDED, login).with_variables(**login)
+def test_tls_with_a_password(new_broker, pki, tmp_path):
+    root = as_user(start_with_tls(new_broker, pki, "SASL_SSL", GUARDED), "root")
     root("topic", "produce", "t", "--value", "x")
     assert root("topic", "consume", "t").lines == ["x"]
 
-    stranger = ["--ca-file", certificates / "ann.pem"]
+    stranger = ["--ca-file", Authority(tmp_path).certificate]
     assert "--ca-file" in root(*stranger, "topic", "list", status=Status.UNREACHABLE).stderr
     plain = ["--url", root.url.replace("https", "http")]
     assert "https://" in root(*plain, "topic", "list", status=Status.UNREACHABLE).stderr
@@ -206,54 +174,31 @@ def test_tls_with_a_password(start_with_tls, certificates):
     assert "certificate" in direct.stderr
 
 
-def test_tls_with_a_client_certificate(start_with_tls, certificates):
-    settings = {"ssl.client.auth": "required", "ssl.ca.location": certificates / "ann.pem"}
-    files = {
-        "VARVE_CERT_FILE": str(certificates / "ann.pem"),
-        "VARVE_KEY_FILE": str(certificates / "ann.key"),
-    }
-    ann = start_with_tls("SSL", settings, files).with_variables(**files)
+def test_tls_with_a_client_certificate(new_broker, pki):
+    identity = pki.authority.issue("/CN=ann")
+    settings = {"ssl.client.auth": "required", "ssl.ca.location": pki.authority.certificate}
+    nobody = start_with_tls(new_broker, pki, "SSL", settings, identity)
+    ann = nobody.with_variables(
+        VARVE_CERT_FILE=str(identity.certificate), VARVE_KEY_FILE=str(identity.key)
+    )
     assert ["Principal", "User:CN=ann"] in ann("user", "whoami").rows
     ann("topic", "produce", "t", "--value", "x")
     assert ann("topic", "consume", "t").lines == ["x"]
 
 
 def test_a_token(new_broker, tmp_path):
-    def encode(data):
-        data = data if isinstance(data, bytes) else json.dumps(data).encode()
-        return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-    key, keys, token = tmp_path / "key.pem", tmp_path / "keys.json", tmp_path / "token"
-    openssl("genrsa", "-out", key, "2048")
-    modulus = openssl("rsa", "-in", key, "-noout", "-modulus").decode().split("=")[1]
-    public = {
-        "kty": "RSA",
-        "kid": "1",
-        "alg": "RS256",
-        "n": encode(bytes.fromhex(modulus)),
-        "e": "AQAB",
-    }
-    keys.write_text(json.dumps({"keys": [public]}))
-    claims = {"sub": "ann", "iss": "test", "aud": "varve", "exp": int(time.time()) + 3600}
-    signed = f"{encode({'alg': 'RS256', 'kid': '1'})}.{encode(claims)}"
-    signature = openssl("dgst", "-sha256", "-sign", key, input=signed.encode())
-    token.write_text(f"{signed}.{encode(signature)}\n")
-
-    broker = new_broker(
-        {
-            "sasl.enabled.mechanisms": "OAUTHBEARER",
-            "sasl.oauthbearer.jwks.endpoint.url": f"file://{keys}",
-            "sasl.oauthbearer.expected.issuer": "test",
-            "sasl.oauthbearer.expected.audience": "varve",
-        }
-    )
+    key, keys, token = Key(tmp_path, "first", "ES256"), tmp_path / "keys.json", tmp_path / "token"
+    keys.write_text(key_set(key))
+    token.write_text(key.token() + "\n")
+    settings = {"sasl.enabled.mechanisms": "OAUTHBEARER", **token_settings(f"file://{keys}")}
+    broker = new_broker(settings)
     broker.arguments += ["--listen", f"SASL_PLAINTEXT://{broker.bootstrap}"]
     broker.start()
     cli = runner_of(broker)
-    assert ["Principal", "User:ann"] in cli("--token-file", token, "user", "whoami").rows
-    ann = cli.with_variables(VARVE_TOKEN=token.read_text().strip())
-    ann("topic", "produce", "t", "--value", "x")
-    assert ann("topic", "consume", "t").lines == ["x"]
+    assert ["Principal", "User:service"] in cli("--token-file", token, "user", "whoami").rows
+    service = cli.with_variables(VARVE_TOKEN=key.token())
+    service("topic", "produce", "t", "--value", "x")
+    assert service("topic", "consume", "t").lines == ["x"]
 
 
 def test_the_listener_that_suits_the_login_is_chosen(new_broker):

@@ -36,7 +36,7 @@ def test_snapshots(cli, raw):
     assert re.match(r"Took snapshot first of 2 topics .* expires in 7d", taken.stdout)
     cli("snapshot", "create", "all")
     cli("snapshot", "create", "all", status=Status.CONFLICT)
-    cli("snapshot", "create", "none", "--topics", "", status=Status.NOT_FOUND)
+    cli("snapshot", "create", "none", "--topics", " ", status=Status.NOT_FOUND)
 
     listed = {row[0]: row for row in cli("snapshot", "list").rows[1:]}
     assert listed.keys() == {"first", "all"}

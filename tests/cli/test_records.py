@@ -114,8 +114,8 @@ def test_json_lines_copy_any_record_exactly(cli, raw):
     binary = bytes(range(256))
     records = [
         Record(key=binary, value=binary, headers=[("h", binary), ("h", None), ("", b"")]),
-        Record(key=b"", value=None),
-        Record(key=None, value=HOSTILE.encode() + b"\0"),
+        Record(key=b"", value=None, headers=[]),
+        Record(key=None, value=HOSTILE.encode() + b"\0", headers=[]),
     ]
     raw.append("a", records, partition=1, timestamp=123_456)
     dumped = cli("topic", "consume", "a", "--json")
@@ -124,7 +124,9 @@ def test_json_lines_copy_any_record_exactly(cli, raw):
     assert base64.b64decode(first["value_base64"]) == binary
     assert (last["value"], last["timestamp_ms"]) == (HOSTILE + "\0", 123_456)
     assert cli("topic", "produce", "b", "--json", stdin=dumped.output).json["record_count"] == 3
-    assert stored(raw, "b", 1) == stored(raw, "a", 1)
+    copies = stored(raw, "b", 1)
+    assert [Record(each.value, each.key, each.headers) for each in copies] == records
+    assert {each.timestamp for each in copies} == {123_456}
 
 
 def test_a_nested_json_value_keeps_its_text(cli, raw, topic):
