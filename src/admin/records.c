@@ -4,6 +4,8 @@
 #include "admin/handlers.h"
 #include "admin/position.h"
 #include "admin/quotas.h"
+#include "clean/lookup.h"
+#include "os/latch.h"
 
 enum {
     LIMIT_DEFAULT = 50,
@@ -104,4 +106,35 @@ bool admin_get_records(struct admin_call *call) {
 
 bool admin_query_records(struct admin_call *call) {
     return read_records(call, &call->body);
+}
+
+static bool reply_found(struct admin_call *call, const struct lookup *lookup) {
+    if (lookup->outcome.code != ERR_NONE) return admin_fail_with(call, NULL, &lookup->outcome);
+    const struct record *record = &lookup->record;
+    bool has_value = lookup->is_found && !bytes_is_null(record->value);
+    if (has_value) admin_charge_reading(call, record->key.size + record->value.size);
+    json_t *shown =
+        has_value ? browse_record_json(lookup->found_partition, record, SIZE_MAX) : json_null();
+    return admin_reply(call, REPLY_OBJECT({"record", shown},
+                                          {"deleted", json_boolean(lookup->is_found && !has_value)},
+                                          {"holder_count", json_integer(lookup->holder_count)}));
+}
+
+bool admin_look_up(struct admin_call *call) {
+    struct input *body = &call->body;
+    struct lookup lookup = {.topic = call->topic};
+    lookup.key = input_bytes(body, input_required(body, "key"));
+    lookup.partition =
+        (int32_t)input_integer(body, "partition", 0, INT32_MAX, LOOKUP_ANY_PARTITION);
+    if (!admin_check_input(call) || !admin_check_quota(call, QUOTA_FETCH) ||
+        !admin_check_partition(call, "partition", call->topic, MAX(lookup.partition, 0))) {
+        return false;
+    }
+    struct latch latch;
+    lookup.done = latch_init(&latch);
+    lookups_submit(call->services->lookups, &lookup);
+    latch_wait(&latch);
+    bool has_worked = reply_found(call, &lookup);
+    lookup_deinit(&lookup);
+    return has_worked;
 }

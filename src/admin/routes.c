@@ -40,6 +40,7 @@ static const struct admin_route routes[] = {
     {"GET", "/v1/topics/{topic}/records", TOPIC(READ), admin_get_records, FIND},
     {"POST", "/v1/topics/{topic}/records", TOPIC(WRITE), admin_produce, FIND},
     {"POST", "/v1/topics/{topic}/records/query", TOPIC(READ), admin_query_records, FIND},
+    {"POST", "/v1/topics/{topic}/lookup", TOPIC(READ), admin_look_up, FIND},
 
     {"GET", "/v1/groups", LOGIN, admin_list_groups},
     {"GET", "/v1/groups/{group}", GROUP(DESCRIBE), admin_get_group},
@@ -62,6 +63,8 @@ static const struct admin_route routes[] = {
     {"POST", "/v1/topics/{topic}/rewind", TOPIC(DELETE), admin_rewind_topic, FIND | DRY},
     {"POST", "/v1/topics/{topic}/cut", TOPIC(DELETE), admin_cut_topic, FIND | DRY},
     {"POST", "/v1/topics/{topic}/undelete", TOPIC(DELETE), admin_undelete_topic, DRY},
+    {"GET", "/v1/restore-point", CLUSTER(DESCRIBE), admin_get_restore_point},
+    {"POST", "/v1/restore-point", CLUSTER(ALTER), admin_write_restore_point},
 
     {"GET", "/v1/whoami", LOGIN, admin_get_caller},
     {"GET", "/v1/users", CLUSTER(DESCRIBE), admin_list_users},
@@ -188,6 +191,10 @@ static bool check_permission(const struct admin_route *route, struct admin_call 
 /* Kafka's decoder would turn other bytes into "?", and so into a name that was never checked. */
 static bool check_name(struct admin_call *call) {
     if (call->name.size == 0) return true;
+    if (call->name.size > INPUT_TEXT_BYTES_MAX) {
+        return admin_fail(call, FAULT_TOO_LARGE, NULL, "the name is longer than %d bytes",
+                          INPUT_TEXT_BYTES_MAX);
+    }
     json_t *text = json_stringn((const char *)call->name.data, call->name.size);
     bool is_text = text != NULL;
     json_decref(text);

@@ -77,6 +77,7 @@ bool admin_get_broker(struct admin_call *call) {
     }
     struct disk_space space = store_disk_space(services->store);
     struct point_status point = {0};
+    if (services->tier != NULL) point = tier_point_status(services->tier);
     bool sees_settings = admin_may(call, ACL_DESCRIBE_CONFIGS, ACL_CLUSTER, ACL_CLUSTER_NAME);
     json_t *reply = REPLY_OBJECT(
         {"version", reply_string(VARVE_VERSION)},
