@@ -80,6 +80,16 @@ bool broker_settings_assign(struct broker_settings *settings, const char *assign
     return store_value(settings, name, bytes_of(equals + 1), err);
 }
 
+/* The `varve` command reads these, and is often run from the same shell. */
+static bool is_for_command_line(const char *name) {
+    static const char *const names[] = {"url",   "user",    "password",  "new.password",
+                                        "token", "ca.file", "cert.file", "key.file"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(name, names[i]) == 0) return true;
+    }
+    return false;
+}
+
 bool broker_settings_read_environment(struct broker_settings *settings, char *const *environment,
                                       struct error *err) {
     settings->s3.environment = environment;
@@ -93,6 +103,7 @@ bool broker_settings_read_environment(struct broker_settings *settings, char *co
         for (char *c = name; *c != '\0'; c++) *c = (char)(*c == '_' ? '.' : tolower((uint8_t)*c));
         if (broker_settings_set(settings, name, equals + 1, err)) continue;
         if (err->code != ERR_NOT_FOUND) return error_wrap(err, "variable %s", QUOTED(variable));
+        if (is_for_command_line(name)) continue;
         logger_warn("ignoring variable %s: %s", QUOTED(variable), err->text);
     }
     return true;

@@ -68,9 +68,11 @@ def test_flags_beat_variables_which_beat_the_file(new_broker, monkeypatch):
     monkeypatch.setenv("VARVE_NUM_PARTITIONS", "20")
     monkeypatch.setenv("VARVE_GROUP_MAX_SIZE", "20")
     monkeypatch.setenv("VARVE_PORT", "tcp://localhost:9092")
+    monkeypatch.setenv("VARVE_PASSWORD", "for the varve command")
     broker.start()
     assert described(broker, *keys) == ("30", "20", "10")
     assert "VARVE_PORT" in broker.log_text()
+    assert "VARVE_PASSWORD" not in broker.log_text()
 
 
 def test_help_names_every_setting_that_is_described(varve, raw):
