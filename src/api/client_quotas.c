@@ -106,6 +106,7 @@ struct alteration {
 /* Both give what is wrong with the entry, or NULL. */
 static const char *read_entity(const struct alter_client_quotas_request_entry *sent,
                                struct quota_entity *out) {
+    if (sent->entity.count == 0) return "a quota needs a user, a client id or both";
     ARRAY_EACH(each, &sent->entity) {
         bool is_user = bytes_equal(each->entity_type, USER_TYPE);
         if (!is_user && !bytes_equal(each->entity_type, CLIENT_ID_TYPE)) {

@@ -84,7 +84,9 @@ static void prepare_join(struct group_relay *relay, size_t index, struct group_c
 static void collect_join(struct group_relay *relay, size_t index, const struct group_call *call) {
     struct join_group_response *response = relay->response;
     response->error_code = group_relay_error(relay, call->error);
-    if (call->error == KAFKA_GROUP_AUTHORIZATION_FAILED) response->member_id = bytes_of("");
+    if (call->error != KAFKA_GROUP_AUTHORIZATION_FAILED) return;
+    response->member_id = bytes_of("");
+    response->protocol_name = bytes_of(NULL);
 }
 
 void handle_join_group(const struct services *services, struct request *request) {

@@ -87,7 +87,7 @@ void refuse_describe_user_scram_credentials(const struct services *services,
     ARRAY_EACH(user, &body->users) {
         response.results.items[response.results.count++] =
             (struct describe_user_scram_credentials_response_result){
-                user->name, response.error_code, response.error_message};
+                .error_code = response.error_code}; /* Kafka names no user here. */
     }
     request_reply(request, &response);
 }
