@@ -161,10 +161,13 @@ static void continue_stop(struct task *task) {
     executor_post(store_host(lookups->options.store).executor, lookups->stopped);
 }
 
-void lookups_stop(struct lookups *lookups, struct task *stopped) {
-    mutex_lock(&lookups->mutex);
+void lookups_interrupt(struct lookups *lookups) {
+    LOCK_SCOPE(&lookups->mutex);
     lookups->is_stopping = true;
-    mutex_unlock(&lookups->mutex);
+}
+
+void lookups_stop(struct lookups *lookups, struct task *stopped) {
+    lookups_interrupt(lookups);
     lookups->stopped = stopped;
     lookups->stop_step = task_on(0, continue_stop);
     continue_stop(&lookups->stop_step);

@@ -45,6 +45,7 @@ struct lookups_options {
 
 struct lookups *lookups_new(const struct lookups_options *options);
 
-/* Ends the look-ups that are under way, and refuses later ones. */
+/* Both end the look-ups that are under way, and refuse later ones. */
+void lookups_interrupt(struct lookups *lookups);
 void lookups_stop(struct lookups *lookups, struct task *stopped);
 void lookups_free(struct lookups *lookups);

@@ -27,10 +27,19 @@ static void finish_all(struct list *requests, const struct tier_context *context
     }
 }
 
+static void dismiss_requests(struct errands *errands, const struct tier_context *context) {
+    struct errand *both[] = {&errands->write, &errands->erasure};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        finish_all(&both[i]->served, context, &STOPPING);
+        finish_all(&both[i]->waiting, context, &STOPPING);
+    }
+}
+
 void errands_accept(struct errands *errands, const struct tier_context *context,
                     struct errand_inbox *inbox) {
     move_all(&inbox->writes, &errands->write.waiting);
     move_all(&inbox->erasures, &errands->erasure.waiting);
+    if (inbox->dismisses_requests) dismiss_requests(errands, context);
     if (inbox->source != NULL) errands->points->source = TAKE(inbox->source);
     errands->is_interrupted = inbox->is_interrupted;
     errands->is_over |= inbox->is_interrupted;
@@ -134,11 +143,7 @@ void errands_advance(struct errands *errands, const struct tier_context *context
         if (errands->closed != NULL) await_last_point(errands, context);
     }
     if (!errands->is_over) return;
-    struct errand *both[] = {&errands->write, &errands->erasure};
-    for (size_t i = 0; i < COUNT_OF(both); i++) {
-        finish_all(&both[i]->served, context, &STOPPING);
-        finish_all(&both[i]->waiting, context, &STOPPING);
-    }
+    dismiss_requests(errands, context);
     if (points_leave_source(errands->points) && errands->closed != NULL) {
         executor_post(store_host(context->store).executor, TAKE(errands->closed));
     }

@@ -12,6 +12,7 @@ struct errand_inbox {
     struct list writes, erasures; /* Of struct tier_request. */
     struct point_source *source;
     struct task *closed; /* Write the last point, and then post this. */
+    bool dismisses_requests;
     bool is_interrupted;
 };
 

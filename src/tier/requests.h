@@ -41,3 +41,7 @@ void tier_write_point(struct tier *tier, struct tier_request *request);
  * refers to them, and the bucket and its cache hold no object of any blob that had left by then.
  * After a failure they still go, once the bucket works. */
 void tier_erase(struct tier *tier, struct tier_request *request);
+
+/* For a stop. Ends the requests that wait, and later ones, with ERR_STOPPING. Their work goes on.
+ */
+void tier_dismiss_requests(struct tier *tier);

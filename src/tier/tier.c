@@ -262,7 +262,7 @@ static bool enqueue(struct tier *tier, struct list *list, struct tier_request *r
                          "the broker runs with --read-only, so it changes nothing in the bucket");
     }
     LOCK_SCOPE(&tier->mutex);
-    if (tier->inbox.is_interrupted) {
+    if (tier->inbox.dismisses_requests || tier->inbox.is_interrupted) {
         return error_set(&request->outcome, ERR_STOPPING, "the broker is stopping");
     }
     if (list == &tier->inbox.writes && !tier->report.point.is_enabled) {
@@ -282,6 +282,12 @@ void tier_write_point(struct tier *tier, struct tier_request *request) {
 void tier_erase(struct tier *tier, struct tier_request *request) {
     if (enqueue(tier, &tier->inbox.erasures, request)) return;
     executor_post(tier->options.host->executor, request->done);
+}
+
+void tier_dismiss_requests(struct tier *tier) {
+    LOCK_SCOPE(&tier->mutex);
+    tier->inbox.dismisses_requests = true;
+    job_request(&tier->job);
 }
 
 void tier_interrupt(struct tier *tier) {

@@ -250,6 +250,12 @@ static void a_failing_bucket_holds_up_neither_the_disk_nor_a_stop(void **state) 
     assert_int_equal(sim_disk_file_count(&rig->sim->disk, ".data"), 0);
     require(tier_point_status(broker_services(rig->broker)->tier).failure.code == ERR_UNAVAILABLE);
     rig->bucket->faults = (struct sim_bucket_faults){.is_stalled = true};
+    struct sim_signal done;
+    struct tier_request request = {sim_signal_task(&done, 0)};
+    tier_write_point(broker_services(rig->broker)->tier, &request);
+    require(!SIM_RUN_WITHIN(rig->sim, 1000, done.has_run));
+    tier_dismiss_requests(broker_services(rig->broker)->tier);
+    require(SIM_RUN_WITHIN(rig->sim, 1000, done.has_run) && request.outcome.code == ERR_STOPPING);
     int64_t start_ms = clock_now_ms(rig->sim->host.clock);
     tier_rig_stop(rig);
     require(clock_now_ms(rig->sim->host.clock) - start_ms < 4000);
