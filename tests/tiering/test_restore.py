@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, TopicPartition
 from confluent_kafka.admin import ConfigResource
 
 from tests.clients.support import IS_FULL, PATIENCE_S, seeded_random, wait_until
-from tests.clients.support.confluent import Loop, new_admin, new_consumer, new_producer
+from tests.clients.support.confluent import Loop, new_admin, new_consumer, new_producer, produce_all
 from tests.clients.support.raw import Connection, Error
 from tests.clients.support.transactions import Producer, committed_values, stable_offset
 from tests.tiering.support.places import await_eviction
@@ -104,6 +104,31 @@ def test_a_producer_cannot_commit_the_half_of_a_transaction_that_the_point_has(
         assert stable_offset(raw, "t") == raw.offsets("t").stop
         wait_until(lambda: committed_values(raw, "t") == [b"whole"], "the download")
         assert raw.committed("g", "t") == {0: 1}
+
+
+def test_running_clients_go_on_and_miss_no_new_record(start_broker, settings):
+    broker = start_broker(settings | {"bucket.restore.point.interval.ms": 3_600_000})
+    with Connection(broker) as raw:
+        raw.create_topic("t")
+    producer, consumer = new_producer(broker), new_consumer(broker, "g")
+    produce_all(producer, "t", {0: [b"kept"]})
+    broker.restart()
+    wait_until(lambda: broker.metrics()[POINT_COUNT], "the point of the start")
+    produce_all(producer, "t", {0: [b"lost"] * 3})
+    consumer.assign([TopicPartition("t", 0, 0)])
+    assert [each.value() for each in consumer.consume(4, PATIENCE_S)][-1] == b"lost"
+    lose(broker)
+    broker.arguments = ["--restore"]
+    broker.start()
+    new = [b"new %d" % number for number in range(5)]
+    produce_all(producer, "t", {0: new})
+    seen = []
+    while new[-1] not in seen:
+        message = consumer.poll(PATIENCE_S)
+        assert not message.error() or not message.error().fatal()
+        seen += [] if message.error() else [message.value()]
+    consumer.close()
+    assert seen[-len(new) :] == new
 
 
 class Teller(Loop):
