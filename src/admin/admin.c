@@ -2,8 +2,10 @@
 
 #include "admin/visit.h"
 #include "base/logger.h"
+#include "clean/lookup.h"
 #include "history/history.h"
 #include "os/latch.h"
+#include "tier/requests.h"
 
 #include <unistd.h>
 
@@ -134,7 +136,10 @@ static void end_serving(void *context) {
 void admin_end_serving(struct admin *admin) {
     latch_init(&admin->ended);
     latch_call(admin->options.host->executor, ADMIN_LOOP, end_serving, admin);
-    /* A purge, or a rewind that waits for a transaction, could hold up the stop for minutes. */
-    history_interrupt(admin->visits.sources.dispatcher->services->history);
+    /* A purge, a rewind, a look-up or a restore point could hold up the stop for minutes. */
+    const struct services *services = admin->visits.sources.dispatcher->services;
+    history_interrupt(services->history);
+    lookups_interrupt(services->lookups);
+    if (services->tier != NULL) tier_dismiss_requests(services->tier);
     latch_wait(&admin->ended);
 }

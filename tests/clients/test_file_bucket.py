@@ -36,7 +36,8 @@ def bucket(tmp_path):
 @pytest.fixture
 def broker(start_broker, bucket):
     settings = {"bucket.upload.interval.ms": 200, "bucket.cache.bytes": "1MiB"}
-    settings["snapshot.undo.ms"] = 0  # So that a deleted topic's objects go at once.
+    # So that a deleted topic's objects go at once.
+    settings |= {"snapshot.undo.ms": 0, "bucket.restore.point.interval.ms": 500}
     return start_broker({"bucket.url": f"file://{bucket}", **settings})
 
 

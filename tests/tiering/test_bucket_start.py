@@ -91,7 +91,7 @@ def test_a_second_broker_on_the_prefix_refuses_to_start(start_broker, tiered, mi
 
 def test_a_deleted_topic_leaves_no_object(start_broker, tiered, minio, bucket):
     own = {"bucket.sweep.grace.ms": 0, "checkpoint.interval.ms": 100, "snapshot.undo.ms": 0}
-    broker = start_broker(tiered | own)
+    broker = start_broker(tiered | own | {"bucket.restore.point.interval.ms": 500})
     store_and_evict(broker, b"a")
     with Connection(broker) as raw:
         raw.delete_topic("t")
