@@ -21,6 +21,7 @@ def _add_tls_listener(broker: Broker, address: str) -> Path:
         store.write_text(identity.key.read_text() + identity.certificate.read_text())
         broker.settings |= {
             "listeners": f"{listeners},CONTROLLER://{broker.controller}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": str(store),
             "ssl.cipher.suites": _CIPHER,
