@@ -6,7 +6,11 @@
 /* Fetches stay parked, so only those of a size that cannot fill the reserve may use it. */
 enum { CONTROL_FETCH_BYTES_MAX = 4 * 1024 };
 
-enum { LOGIN_POOL_BYTES = 16 * MIB, FRAME_EXCESS_BYTES_MAX = 32 * MIB };
+enum {
+    LOGIN_POOL_BYTES = 16 * MIB,
+    FRAME_EXCESS_BYTES_MAX =
+        24 * MIB, /* It counts twice, as a produce's records are copied once. */
+};
 
 void memory_pools_init(struct memory_pools *pools, struct executor *executor, size_t total_bytes) {
     size_t tenth = total_bytes / 10;

@@ -6,6 +6,7 @@ import selectors
 import socket
 import ssl
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -94,7 +95,7 @@ def test_a_huge_frame_before_a_login_is_refused_by_its_size(secure):
 def test_a_frame_is_no_larger_than_the_memory_allows(secure):
     broker = secure({"memory.bytes": 16 * MIB})
     with connect(broker, "PLAINTEXT") as client:
-        client.socket.sendall(struct.pack(">i", 40 * MIB))
+        client.socket.sendall(struct.pack(">i", 29 * MIB))
         assert client.is_closed_without_reply()
     await_log(broker, "larger than what memory.bytes allows")
 
@@ -160,7 +161,7 @@ def test_steady_progress_does_not_keep_memory_that_others_need(secure):
     broker = secure({STALL: 300, "memory.bytes": 16 * MIB})
     with connect(broker, "PLAINTEXT") as slow, connect(broker, "PLAINTEXT") as other:
         other.create_topic("events")
-        slow.socket.sendall(struct.pack(">ihh", 30 * MIB, 0, 9) + bytes(20_000))
+        slow.socket.sendall(struct.pack(">ihh", 28 * MIB, 0, 9) + bytes(20_000))
         other.send("Produce", 9, **produce_fields("events", {0: batch([b"small"])}))
         other.send("Produce", 9, **produce_fields("events", {0: batch([b"small"])}))
 
@@ -217,7 +218,10 @@ def test_10000_idle_connections_take_under_100_mib(secure):
 @pytest.mark.usefixtures("many_files")
 def test_an_idle_tls_connection_holds_no_buffers(secure, pki):
     """OpenSSL's two buffers alone would be 33 KiB."""
-    broker, context, count = secure(), pki.client_context(), 10_000 if IS_FULL else 500
+    broker, context, count = secure(), pki.client_context(), 10_000 if IS_FULL else 300
+    for _ in range(10):  # OpenSSL's own tables fill on first use.
+        with connect(broker, "SSL", context) as client:
+            assert client.is_served()
     before_bytes = broker.resident_bytes()
     with ExitStack() as stack:
         for _ in range(count):
@@ -225,6 +229,22 @@ def test_an_idle_tls_connection_holds_no_buffers(secure, pki):
         each_bytes = (broker.resident_bytes() - before_bytes) / count
     print(f"each: {each_bytes / 1024:.1f} KiB")
     assert each_bytes < 24 * 1024
+
+
+@pytest.mark.release
+def test_the_largest_frames_stay_within_the_budget(secure):
+    budget_bytes, value = 16 * MIB, bytes(28 * MIB + 800_000)
+    broker = secure({"memory.bytes": budget_bytes, "journal.bytes": 256 * MIB})
+
+    def produce(_):
+        with connect(broker, "PLAINTEXT") as client:
+            return client.produce("large", batch([value])).error_code
+
+    with connect(broker, "PLAINTEXT") as raw, ThreadPoolExecutor(3) as pool:
+        raw.create_topic("large", configs={"max.message.bytes": 40 * MIB})
+        assert list(pool.map(produce, range(3))) == [Error.NONE] * 3
+    print(f"peak: {broker.peak_resident_bytes() / MIB:.1f} MiB")
+    assert broker.peak_resident_bytes() < budget_bytes + 64 * MIB
 
 
 def flood(clients, frames_of):
