@@ -3,6 +3,7 @@
 #include "admin/visit.h"
 #include "base/logger.h"
 #include "clean/lookup.h"
+#include "clean/lookup.h"
 #include "history/history.h"
 #include "os/latch.h"
 #include "tier/requests.h"
