@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench import machine
 from bench.driver import BenchError, Load, Shape, Usage, run_load, usage_when_quiet
 from bench.report import KAFKA, VARVE, VARVE_BASELINE
 from bench.workloads import MIB, STEADY
@@ -21,6 +22,7 @@ SMALL_KEYED = Shape("keyed", producers=1, partitions=1, record_bytes=16)
 
 _POLL_S = 0.05
 _KAFKA_BYTES_FOR_EACH_KEY = 32  # Its map takes 24, and is filled to 90% at most.
+_SCRATCH_BYTES_FOR_EACH_KEY = 160  # Two indexes, and two passes of one.
 _ROUNDS = "varve_compaction_rounds_total"
 
 
@@ -90,6 +92,7 @@ class Compaction:
                 usage_when_quiet(broker)
                 Path(f"/proc/{broker.pid}/clear_refs").write_text("5")
                 with run_load(broker, TOPIC, SMALL_KEYED) as load:
+                    machine.touch_memory(count * _SCRATCH_BYTES_FOR_EACH_KEY)
                     before = Usage.of(broker)
                     seconds, _ = _compact(broker, load, count, 30 * self._method.time_limit_s)
                     yield side, "growth_s", seconds
