@@ -30,11 +30,16 @@ static enum kafka_error denial_of(enum acl_resource resource) {
 typedef bool judge_function(const struct rights *rights, enum acl_operation operation,
                             enum acl_resource resource, struct bytes name);
 
+static enum override override_of(const struct request *request, const struct need *need) {
+    bool has_one = request->rights != NULL && need->override != NULL;
+    return has_one ? need->override(request) : OVERRIDE_NONE;
+}
+
 static bool meets(const struct request *request, const struct need *need, judge_function *judge,
                   enum acl_resource resource, struct bytes name) {
     if (need->operation == ACL_NO_OPERATION) return false;
     if (request->rights == NULL) return true;
-    enum override override = need->override == NULL ? OVERRIDE_NONE : need->override(request);
+    enum override override = override_of(request, need);
     if (override != OVERRIDE_NONE) return override == OVERRIDE_ALLOW;
     return judge(request->rights, need->operation, resource, name);
 }
@@ -63,8 +68,7 @@ int32_t access_operations(const struct request *request, enum acl_resource resou
 
 uint64_t access_stamp(const struct request *request) {
     if (request->rights == NULL) return 0;
-    const struct need *need = need_of(request, ACL_TOPIC);
-    enum override override = need->override == NULL ? OVERRIDE_NONE : need->override(request);
+    enum override override = override_of(request, need_of(request, ACL_TOPIC));
     return rights_stamp(request->rights) ^ (uint64_t) override << 1;
 }
 
@@ -124,7 +128,11 @@ struct found_topic access_topic(const struct services *services, struct request 
 struct found_topic access_topic_id(const struct services *services, struct request *request,
                                    struct uuid id) {
     AUTO(topic) *topic = topics_find_id(services->topics, id);
-    if (topic == NULL) return (struct found_topic){.error = KAFKA_UNKNOWN_TOPIC_ID};
+    if (topic == NULL) {
+        bool is_denied = override_of(request, need_of(request, ACL_TOPIC)) == OVERRIDE_DENY;
+        return (struct found_topic){.error = is_denied ? KAFKA_TOPIC_AUTHORIZATION_FAILED
+                                                       : KAFKA_UNKNOWN_TOPIC_ID};
+    }
     enum kafka_error error = access_check(request, ACL_TOPIC, bytes_of(topic->name));
     if (error != KAFKA_NONE) return (struct found_topic){.error = error};
     request_hold(request, release_topic, topic);

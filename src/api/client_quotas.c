@@ -124,8 +124,11 @@ static const char *read_edits(const struct alter_client_quotas_request_entry *se
                               struct quota_change *out) {
     ARRAY_EACH(op, &sent->ops) {
         int kind = 0;
-        while (!bytes_equal(op->key, bytes_of(quota_kind_names[kind]))) {
-            if (++kind < QUOTA_KIND_COUNT) continue;
+        while (kind < QUOTA_KIND_COUNT && !bytes_equal(op->key, bytes_of(quota_kind_names[kind]))) {
+            kind++;
+        }
+        if (kind == QUOTA_KIND_COUNT) {
+            if (op->remove) continue;
             return "the only quotas are producer_byte_rate and consumer_byte_rate";
         }
         if (out->edits[kind].action != QUOTA_KEEP) return "a quota is given twice";
