@@ -5,28 +5,26 @@ const LEAST_WIDTH = 0.008;
 
 /**
  * The API's spans within `range`, and the holes between them, as { start, end, span }. A hole has no
- * `span`, and its `gapBytes` are the dead bytes that it left in a blob.
+ * `span`.
  */
-export function partsOf(spans, range) {
+function partsOf(spans, range) {
   const parts = [];
   let reached = range.start;
   for (const span of spans) {
     const start = Math.max(span.start_offset, range.start);
     const end = Math.min(span.end_offset, range.end);
     if (end <= start) continue;
-    if (start > reached) parts.push({ start: reached, end: start, gapBytes: span.gap_bytes });
+    if (start > reached) parts.push({ start: reached, end: start });
     parts.push({ start, end, span });
     reached = end;
   }
-  if (reached < range.end) parts.push({ start: reached, end: range.end, gapBytes: 0 });
+  if (reached < range.end) parts.push({ start: reached, end: range.end });
   return parts;
 }
 
-function weigh({ start, end, span, gapBytes }, scale) {
+function weigh({ start, end, span }, scale) {
   if (scale === "offsets") return end - start;
-  return span
-    ? (span.size_bytes * (end - start)) / (span.end_offset - span.start_offset)
-    : gapBytes;
+  return span ? (span.size_bytes * (end - start)) / (span.end_offset - span.start_offset) : 0;
 }
 
 /**

@@ -9,7 +9,7 @@ import { liveCards } from "../../ui/live.js";
 import { badge, button, card, emptyState, facts, segmented } from "../../ui/parts.js";
 import { layOut } from "./layout.js";
 import { partitionJump } from "./partitions.js";
-import { legend, picture, PLACES, wholeRange } from "./picture.js";
+import { isRemnant, legend, picture, PLACES, wholeRange } from "./picture.js";
 
 const SPANS_MAX = 200;
 const ZOOM = 4;
@@ -18,16 +18,12 @@ const SCALES = [
   ["bytes", "By bytes"],
 ];
 
-function holeFacts({ start, end, gapBytes }) {
+function holeFacts({ start, end }) {
   return facts([
     ["Offsets", `${format.offsets(start, end)} (${format.number(end - start)})`],
     [
       "Why",
       "A cut, a rewind or compaction removed them. They are not reused, and consumers pass over them.",
-    ],
-    gapBytes > 0 && [
-      "Gap",
-      `${format.bytes(gapBytes)} of dead bytes stay in the blob, until all of it goes.`,
     ],
   ]);
 }
@@ -42,7 +38,7 @@ function spanFacts(span) {
       "Offsets",
       `${format.offsets(span.start_offset, span.end_offset)} (${format.number(span.end_offset - span.start_offset)})`,
     ],
-    missing.length > 0 && ["Missing", missing.join(", and ")],
+    missing.length > 0 && ["Offsets missing", missing.join(", and ")],
     ["Size", format.bytes(span.size_bytes)],
     ["Place", PLACES[span.place]],
     ["Appended", `${format.time(span.first_append_ms)} – ${format.time(span.last_append_ms)}`],
@@ -53,20 +49,31 @@ function spanFacts(span) {
         h("span.faint.aside", `bytes ${format.offsets(span.start_pos, span.end_pos)}`),
       ],
     ],
+    span.gap_bytes > 0 && [
+      "Gap",
+      `${format.bytes(span.gap_bytes)} of dead bytes lie before it in the blob`,
+    ],
     span.aborted_count > 0 && ["Aborted", format.count(span.aborted_count, "transaction")],
   ]);
 }
 
 function partCard(topic, log, part) {
   const { span } = part;
-  if (!span) return card(part.gapBytes > 0 ? "Gap" : "Hole", h(".card-body", holeFacts(part)));
+  if (!span) return card("Hole", h(".card-body", holeFacts(part)));
   const title = [
     span.extent_count > 1 ? format.count(span.extent_count, "extent") : "Extent",
+    isRemnant(part, log) && h("span.aside", badge("partly removed", "bad")),
     span.active && h("span.aside", badge("takes appends", "good")),
     part.start < log.compacted_offset && h("span.aside", badge("compacted", "accent")),
   ];
   const href = links.record(topic.name, log.partition.partition, part.start);
-  return card(title, h(".card-body", spanFacts(span)), h("a", { href }, "See its records"));
+  const about =
+    isRemnant(part, log) &&
+    h(
+      "p.muted",
+      "A cut or a rewind removed records here. This is what is left of the batches at its edges.",
+    );
+  return card(title, h(".card-body", about, spanFacts(span)), h("a", { href }, "See its records"));
 }
 
 function logCard({ partition, version }) {

@@ -26,7 +26,11 @@ export function partitionJump(topic, value) {
     event.preventDefault();
     go(links.partition(topic.name, input.valueAsNumber));
   }
-  return h("form", { onsubmit }, h("label.check", "Partition", input));
+  return h(
+    "form",
+    { onsubmit },
+    h("label.check", value === undefined ? "Go to partition" : "Partition", input),
+  );
 }
 
 export function partitionsTab(view, topic) {

@@ -22,15 +22,23 @@ export function wholeRange({ partition }) {
   return { start: partition.start_offset, end: partition.end_offset };
 }
 
-export function describe({ start, end, span }) {
-  const offsets = `offsets ${format.offsets(start, end)}`;
-  return span
-    ? `${PLACES[span.place]}: ${offsets}, ${format.bytes(span.size_bytes)}`
-    : `Hole: ${offsets}`;
+/** Whether a part is the small extent in which a cut or a rewind left the rest of its batches. */
+export function isRemnant({ span, start }, log) {
+  return span?.sparse === true && span.extent_count === 1 && start >= log.compacted_offset;
 }
 
-function classesOf({ span, start, gapBytes }, log) {
-  if (!span) return ["log-hole", gapBytes > 0 && "gap"];
+function describe(part, log) {
+  const { start, end, span } = part;
+  const offsets = `offsets ${format.offsets(start, end)}`;
+  if (!span) return `Hole: ${offsets}`;
+  const what = isRemnant(part, log) ? "Partly removed" : PLACES[span.place];
+  return `${what}: ${offsets}, ${format.bytes(span.size_bytes)}`;
+}
+
+function classesOf(part, log) {
+  const { span, start } = part;
+  if (!span) return "log-hole";
+  if (isRemnant(part, log)) return "log-remnant";
   return [
     "log-extent",
     `place-${span.place}`,
@@ -46,8 +54,8 @@ export function legend() {
     swatch("place-both", "Disk and bucket"),
     swatch("place-bucket", "Bucket"),
     swatch("compacted", "Compacted"),
+    swatch("log-remnant", "Partly removed"),
     swatch("log-hole", "Hole"),
-    swatch("log-hole gap", "Gap"),
     swatch("violet round", "Group"),
   );
 }
@@ -59,7 +67,7 @@ export function strip(log) {
   const block = (part) =>
     h("span", {
       class: classesOf(part, log),
-      title: describe(part),
+      title: describe(part, log),
       style: between(part.left, part.left + part.width),
     });
   const pin = (group) =>
@@ -99,6 +107,21 @@ function bars(parts, test, colour) {
   );
 }
 
+/** A gap has no offsets, so it is a mark where the extent after it begins. */
+function gapsLane(parts) {
+  const after = parts.filter((part) => part.span?.gap_bytes > 0);
+  const mark = ({ span, left }) =>
+    h("span.log-gap", {
+      title: `${format.bytes(span.gap_bytes)} of dead bytes`,
+      style: { left: percent(left) },
+    });
+  const totalBytes = after.reduce((sum, { span }) => sum + span.gap_bytes, 0);
+  return (
+    after.length > 0 &&
+    lane("Gaps", after.map(mark), `${format.bytes(totalBytes)} dead`, { key: "gaps" })
+  );
+}
+
 function extentsLane(log, parts, chosen, choose) {
   function onkeydown(event) {
     const at = parts.indexOf(chosen);
@@ -115,9 +138,9 @@ function extentsLane(log, parts, chosen, choose) {
       key: part.start,
       role: "option",
       class: classesOf(part, log),
-      title: describe(part),
+      title: describe(part, log),
       style: between(part.left, part.left + part.width),
-      "aria-label": describe(part),
+      "aria-label": describe(part, log),
       "aria-selected": String(part === chosen),
       onclick: () => choose(part),
     });
@@ -189,6 +212,7 @@ export function picture(log, range, { parts, placeOf }, chosen, choose) {
       Math.min(log.compacted_offset, partition.end_offset),
     ),
     spanLane("Not yet stable", "rose", partition.stable_offset, partition.end_offset),
+    gapsLane(parts),
     groups.length > 0 && h("hr"),
     groups.slice(0, GROUP_LANES_MAX).map((group) => groupLane(group, placeOf, range)),
     more > 0 &&

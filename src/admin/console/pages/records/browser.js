@@ -46,7 +46,7 @@ function readQuery({ from, at = "", partitions, filter, uncommitted, live }) {
   };
 }
 
-function toolbar(view, restart) {
+function toolbar(view, restart, pause) {
   const restartSoon = debounce(250, restart);
   const set = (values, then = restart) => {
     view.remember(values);
@@ -80,7 +80,7 @@ function toolbar(view, restart) {
     at.placeholder = from.value === "time" ? "-15m or 2026-03-01 14:05" : "Offset";
     const onclick = () => {
       from.value = "newest";
-      set({ from: null, at: null, live: isLive ? null : "true" });
+      set({ from: null, at: null, live: isLive ? null : "true" }, isLive ? pause : restart);
     };
     update(
       liveButton,
@@ -221,14 +221,8 @@ function browse(signal, body, topic, query) {
       reading = null;
       draw();
     } catch (error) {
-      if (!both.aborted)
-        update(
-          body,
-          h(
-            ".table-note",
-            failure(error, () => show(page)),
-          ),
-        );
+      const retry = () => show(page);
+      if (!both.aborted) update(body, h(".table-note", failure(error, retry)));
     }
   }
   show(shown);
@@ -256,8 +250,8 @@ function follow(signal, body, topic, query) {
     const waiting = () => h(".table-note", emptyState("overview", "Waiting for records"));
     update(
       body,
+      h(".tail-status", { key: "status" }, status),
       tail.items.length > 0 ? recordsTable(topic, tail.items) : waiting(),
-      pager(status),
     );
   });
 }
@@ -278,18 +272,27 @@ export function recordsTab(view, topic) {
     } catch (error) {
       return note("warning", "That is not understood", error.message);
     }
-    if (query === null)
+    if (query === null) {
       return note("seek", view.query.from === "time" ? "Give a time" : "Give an offset");
+    }
     body.classList.toggle("live", Boolean(view.query.live));
-    (view.query.live ? follow : browse)(
-      AbortSignal.any([view.signal, current.signal]),
-      body,
-      topic,
-      query,
+    const show = view.query.live ? follow : browse;
+    show(AbortSignal.any([view.signal, current.signal]), body, topic, query);
+  }
+
+  // The records stay, since whoever pauses has seen one to look at.
+  function pause() {
+    const status = body.querySelector(".tail-status");
+    if (!status || !body.querySelector("table")) return restart();
+    current.abort();
+    replace(
+      status,
+      badge("Paused"),
+      button("Read the newest", () => restart(), { kind: "small aside" }),
     );
   }
 
   replace(body, loading());
   restart();
-  return h("section.card", toolbar(view, restart), body);
+  return h("section.card", toolbar(view, restart, pause), body);
 }

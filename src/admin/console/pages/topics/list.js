@@ -29,6 +29,17 @@ export function topicBadges(topic) {
   ];
 }
 
+export function recordCount(topic) {
+  const title =
+    "Counted in offsets. Compaction, cuts, rewinds and transactions leave fewer records.";
+  return h(
+    "span",
+    { title },
+    isCompacted(topic) && topic.record_count > 0 && "≤ ",
+    format.number(topic.record_count),
+  );
+}
+
 export function retention(topic) {
   if (!topic.cleanup_policy.includes("delete")) return "By key";
   const limits = [
@@ -77,7 +88,7 @@ function topicsTable(view) {
         cell: (topic) => [link(links.topic(topic.name), topic.name), topicBadges(topic)],
       },
       numbers("Partitions", (topic) => format.number(topic.partition_count), "partitions"),
-      numbers("Records", (topic) => format.number(topic.record_count), "records"),
+      numbers("Records", (topic) => recordCount(topic), "records"),
       numbers("Retention", (topic) => h("span.muted", retention(topic))),
       sizeColumn(items, "size"),
     ],

@@ -18,7 +18,7 @@ import { lookupDialog } from "../records/lookup.js";
 import { produceDialog } from "../records/produce.js";
 import { configTab } from "./config.js";
 import { growDialog } from "./dialogs.js";
-import { isCompacted, retention, topicBadges } from "./list.js";
+import { isCompacted, recordCount, retention, topicBadges } from "./list.js";
 
 const TABS = new Map([
   ["records", ["Records", recordsTab]],
@@ -32,7 +32,7 @@ function figures(topic) {
   const hasBucket = topic.tiered || topic.bucket_bytes > 0;
   return h(
     "section.card.stats",
-    stat("Records", format.number(topic.record_count)),
+    stat("Records", recordCount(topic)),
     stat("Partitions", format.number(topic.partition_count)),
     stat("Size", format.bytes(topic.size_bytes)),
     hasBucket && [
