@@ -35,7 +35,7 @@ static bool take_part(const char **text, struct bytes *out) {
 
 /* Moves `text` past one rule and its comma. */
 static bool parse_rule(const char **text, struct rule *out, struct error *err) {
-    struct bytes start = bytes_of(*text);
+    struct bytes start = bytes_at(*text, strlen(*text));
     struct bytes pattern = BYTES_LITERAL("(?s).+");
     out->replacement = BYTES_LITERAL("$0");
     *text += strspn(*text, " \t");

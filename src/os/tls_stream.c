@@ -15,6 +15,7 @@ struct tls_stream {
     int fd;
     bool is_established;
     bool is_broken;
+    bool is_within_record;
     bool has_more;         /* Another record follows the one being sent. */
     struct bytes received; /* What tls_stream_decrypt has yet to hand over. */
 };
@@ -37,6 +38,7 @@ static int read_bio(BIO *bio, char *out, int size) {
     }
     size_t taken = MIN((size_t)size, stream->received.size);
     if (taken == 0) {
+        stream->is_within_record = size != SSL3_RT_HEADER_LENGTH;
         openssl.BIO_set_flags(bio, BIO_FLAGS_READ | BIO_FLAGS_SHOULD_RETRY);
         return -1;
     }
@@ -149,6 +151,10 @@ enum tls_result tls_stream_decrypt(struct tls_stream *stream, struct bytes recei
     stream->is_broken = true;
     error_fill(err, ERR_INVALID, "it sends TLS messages that need an answer, and does not read");
     return TLS_FAILED;
+}
+
+bool tls_stream_is_within_record(const struct tls_stream *stream) {
+    return stream->is_within_record;
 }
 
 /* A whole record's worth in place if a piece has it, or else joined in `spare`. */

@@ -39,6 +39,9 @@ enum tls_result tls_stream_decrypt(struct tls_stream *stream, struct bytes recei
                                    const struct iovec *pieces, size_t count, size_t *size,
                                    struct error *err);
 
+/* True if the bytes so far end within a record. It misses one that lacks exactly five. */
+bool tls_stream_is_within_record(const struct tls_stream *stream);
+
 /* Sends in full records, as far as the socket takes them, and sets `*size`. After TLS_BLOCKED the
  * next call must begin with the rest of these bytes. Never gives TLS_FAILED. */
 enum tls_result tls_stream_send(struct tls_stream *stream, const struct iovec *pieces, size_t count,

@@ -46,6 +46,7 @@ struct connection {
     int64_t drain_end_us; /* 0 unless the server is stopping. */
     uint64_t timed_frame; /* Which frame `receiving` is about. */
     struct progress receiving, sending;
+    int64_t record_since_us; /* When an inspection first found a part of a TLS record, or 0. */
 };
 
 static const struct services *services_of(const struct connection *connection) {
@@ -273,6 +274,20 @@ static const char *find_slow_request(const struct connection *connection, int64_
     return NULL;
 }
 
+/* The framer sees nothing of a TLS record until all of it has come. */
+static const char *find_slow_record(struct connection *connection, int64_t now_us,
+                                    int64_t timeout_us) {
+    const struct tls_stream *tls = connection->transport.tls;
+    if (tls == NULL || !tls_stream_is_within_record(tls) ||
+        !framer_wants_bytes(&connection->framer)) {
+        connection->record_since_us = 0;
+        return NULL;
+    }
+    if (connection->record_since_us < connection->active_us) connection->record_since_us = now_us;
+    if (now_us - connection->record_since_us < PATIENT_TIMEOUT_COUNT * timeout_us) return NULL;
+    return "it stalled within a TLS record for three times socket.stall.timeout.ms";
+}
+
 static const char *find_unread_reply(const struct connection *connection, int64_t now_us,
                                      int64_t timeout_us) {
     if (connection->transport.is_writable) return NULL;
@@ -319,7 +334,7 @@ static void inspect(struct task *task) {
     int64_t timeout_us = (int64_t)services_of(connection)->settings->socket_stall_timeout_ms * 1000;
     pipeline_give_way(connection->pipeline, now_us - timeout_us);
     const char *stall = find_slow_request(connection, now_us, timeout_us)
-                            ?: find_unread_reply(connection, now_us, timeout_us);
+                            ?: find_slow_record(connection, now_us, timeout_us) ?: find_unread_reply(connection, now_us, timeout_us);
     if (connection->drain_end_us != 0 && now_us >= connection->drain_end_us) {
         close_connection(connection);
     } else if (now_us >= login_end_us(connection)) {
@@ -328,7 +343,7 @@ static void inspect(struct task *task) {
         drop(connection, DROP_STALLED, stall);
     } else if (now_us >= idle_end_us(connection)) {
         drop(connection, DROP_IDLE, "it was idle for connections.max.idle.ms");
-    } else if (!framer_is_within_frame(&connection->framer) &&
+    } else if (!framer_is_within_frame(&connection->framer) && connection->record_since_us == 0 &&
                pipeline_is_idle(connection->pipeline)) {
         executor_set_timer(executor_of(connection), &connection->inspection,
                            MIN(idle_end_us(connection), login_end_us(connection)));

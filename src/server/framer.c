@@ -5,6 +5,7 @@ enum {
     HEADER_BYTES_MIN = 8, /* Key, version and correlation id. */
     /* So small that no login waits for it, however many others fill their pool. */
     LOGIN_SMALL_BYTES_MAX = 2 * FRAMER_HEAD_BYTES,
+    LOGIN_FRAME_COUNT_MAX = 16, /* A login takes five. More only fill the socket with replies. */
 };
 
 static struct reader read_prefix(const struct framer *framer) {
@@ -76,6 +77,10 @@ static bool check_size(const struct framer *framer, struct error *err) {
 
 /* Checks as much of the prefix as there is. */
 static bool check_prefix(const struct framer *framer, struct error *err) {
+    if (framer->frame_count > LOGIN_FRAME_COUNT_MAX && !pipeline_is_logged_in(framer->pipeline)) {
+        return error_set(err, ERR_LIMIT, "it sent over %d requests without a login",
+                         LOGIN_FRAME_COUNT_MAX);
+    }
     if (framer->prefix_bytes >= SIZE_BYTES && !check_size(framer, err)) return false;
     if (framer->prefix_bytes < FRAMER_PREFIX_BYTES) return true;
     struct reader in = reader_of(bytes_at(framer->prefix + SIZE_BYTES, 4));

@@ -4,7 +4,7 @@
  * F1: A frame's size, key and version are checked, and its whole size reserved, before its body is
  *     taken. So a frame that has begun can always finish.
  * F2: Nothing is reserved before the frame's head has come, so a mere claim holds no memory.
- * F3: Before a login, frames are small and count in a pool of their own. */
+ * F3: Before a login, frames are few and small, and count in a pool of their own. */
 #pragma once
 
 #include "api/dispatcher.h"

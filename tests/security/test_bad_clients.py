@@ -37,10 +37,10 @@ def dropped_count(broker, reason):
     return metric(broker, f'connections_dropped_total{{reason="{reason}"}}')
 
 
-def trickle_until_closed(client, data=b"\0"):
+def trickle_until_closed(client):
     def is_closed():
         try:
-            client.socket.sendall(data)
+            client.socket.sendall(b"\0")
         except ConnectionError:
             return True
         return False
@@ -108,9 +108,14 @@ def test_a_client_that_does_not_log_in_is_dropped(secure):
     with connect_without_tls(broker, "SSL") as slow:
         slow.socket.sendall(b"\x16\x03\x01\x40\x00")
         trickle_until_closed(slow)
+    assert broker.log_text().count("connection.login.timeout.ms") == 3
+
+
+def test_replies_do_not_pile_up_before_a_login(secure):
+    broker = secure({"connection.login.timeout.ms": 3_600_000})
     with connect(broker, "SASL_PLAINTEXT") as chatty:
-        trickle_until_closed(chatty, encode_request("ApiVersions", 0))
-    assert broker.log_text().count("connection.login.timeout.ms") == 4
+        chatty.socket.sendall(encode_request("ApiVersions", 0) * 100)
+        await_log(broker, "over 16 requests without a login")
 
 
 def test_those_that_stall_in_a_login_give_way(secure, pki):

@@ -101,6 +101,19 @@ def test_ciphertext_may_be_cut_anywhere_and_a_goodbye_loses_nothing(secure):
     assert "closed the connection" not in broker.log_text()
 
 
+def test_a_stall_within_a_record_is_dropped_but_idling_is_not(secure):
+    broker = secure({"socket.stall.timeout.ms": 300})
+    with connect(broker, "SSL") as idle:
+        assert idle.is_served()
+        tunnel = Tunnel(broker)
+        tunnel.socket.sendall(tunnel.encrypt(encode_request("ApiVersions", 0)))
+        assert tunnel.read()
+        tunnel.socket.sendall(tunnel.encrypt(bytes(1000))[:100])
+        await_log(broker, "stalled within a TLS record")
+        tunnel.socket.close()
+        assert idle.is_served()
+
+
 def test_an_altered_record_closes_its_connection(secure):
     broker = secure()
     tunnel = Tunnel(broker)
