@@ -136,7 +136,9 @@ bool history_run_fork(struct history *history, struct history_call *call, struct
                !history_find_saved(snapshot, call->topic_name, &saved, err)) {
         return false;
     }
-    AUTO(birth) birth = birth_of(history, call, saved != NULL ? saved->topic : topic, call->name);
+    const struct topic *source = saved != NULL ? saved->topic : topic;
+    CHECK(source != NULL);
+    AUTO(birth) birth = birth_of(history, call, source, call->name);
     if (!prepare(&birth, err)) return false;
     if (call->is_dry_run) return true;
     wait_for_sync(history->options.store);
