@@ -81,7 +81,8 @@ static bool shape(struct birth *birth, struct log_state *draft, int64_t end, str
     birth->call->size_bytes += version_size_bytes(draft->version);
     if (birth->call->is_dry_run) return true;
     if (!draft_abort(draft, options->store, &open, err) ||
-        (is_shortened && !draft_reach(draft, options->store, draft->offsets.end, err))) {
+        (is_shortened && !draft_reach(draft, options->store, draft->offsets.end,
+                                      birth->call->point.wall_ms - 1000, err))) {
         return false;
     }
     log_state_raise_epoch(draft, epoch);

@@ -265,6 +265,8 @@ static bool go_back(struct work *work, struct error *err) {
     const struct removal *removal = work->removal;
     struct store *store = removal->history->options.store;
     int64_t end = work->draft->offsets.end;
+    int64_t wall_ms = 0;
+    if (!draft_last_time(work->draft, store, &wall_ms, err)) return false;
     if (removal->parts[work->index].start == START_REPLACED) {
         log_state_deinit(work->draft);
         if (!partition_copy(removal->saved->topic->partitions[work->index], work->draft, err)) {
@@ -280,7 +282,7 @@ static bool go_back(struct work *work, struct error *err) {
     }
     order_aborts(work);
     return draft_abort(work->draft, store, &work->left, err) &&
-           draft_reach(work->draft, store, end, err);
+           draft_reach(work->draft, store, end, wall_ms, err);
 }
 
 static bool run_part(struct removal *removal, size_t index, struct error *err) {

@@ -162,6 +162,8 @@ bool draft_cut(struct log_state *draft, struct store *store, struct offset_range
     AUTO(plan) plan = plan_of(draft, store);
     plan.removed = offsets;
     struct cursor cursor;
+    int64_t wall_ms = 0;
+    if (reaches_end && !draft_last_time(draft, store, &wall_ms, err)) return false;
     if (!keep_before(&cursor, version_extent(version, first), offsets.start, &plan.before, err) ||
         (cursor.header.base_offset < offsets.start && !patch_edge(&plan, &cursor, err)) ||
         !patch_markers(&plan, crossings, err) ||
@@ -170,7 +172,7 @@ bool draft_cut(struct log_state *draft, struct store *store, struct offset_range
         return false;
     }
     return !reaches_end || extent_size_bytes(&plan.after) > 0 ||
-           draft_reach(draft, store, draft->offsets.end, err);
+           draft_reach(draft, store, draft->offsets.end, wall_ms, err);
 }
 
 /* Drops the batch that holds or follows `offset`, and all after it. */
@@ -212,6 +214,14 @@ static bool find_last(const struct log_state *draft, struct store *store, struct
         return false;
     }
     out->wall_ms = wall_s * 1000;
+    return true;
+}
+
+bool draft_last_time(const struct log_state *draft, struct store *store, int64_t *wall_ms,
+                     struct error *err) {
+    struct last_batch last;
+    if (!find_last(draft, store, &last, err)) return false;
+    *wall_ms = last.wall_ms;
     return true;
 }
 
@@ -267,7 +277,8 @@ static bool add_empty(struct plan *plan, const struct last_batch *last, struct e
 
 /* An empty batch is the last resort: given nothing else, kafka-go goes back to the start of the
  * log. It also takes markers for records, so only a log that ends in one gets another. */
-bool draft_reach(struct log_state *draft, struct store *store, int64_t end, struct error *err) {
+bool draft_reach(struct log_state *draft, struct store *store, int64_t end, int64_t wall_ms,
+                 struct error *err) {
     CHECK(end >= draft->offsets.end);
     draft->offsets.end = end;
     if (end == draft->offsets.start) return true;
@@ -279,6 +290,7 @@ bool draft_reach(struct log_state *draft, struct store *store, int64_t end, stru
         if (!drop_from(draft, header->base_offset, err)) return false;
     }
     if (last.exists && batch_end_offset(header) == end) return true;
+    if (!last.exists) last.wall_ms = wall_ms;
 
     AUTO(plan) plan = plan_of(draft, store);
     bool is_made = false;

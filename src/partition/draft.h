@@ -21,9 +21,15 @@ MUST_USE bool draft_truncate(struct log_state *draft, int64_t offset, struct err
 MUST_USE bool draft_abort(struct log_state *draft, struct store *store,
                           const struct crossings *open, struct error *err);
 
-/* Moves the end up to `end`, and makes a batch reach it. Else a consumer would never get there. */
+/* When the last batch was appended, to the second. Now, if there is none. */
+MUST_USE bool draft_last_time(const struct log_state *draft, struct store *store, int64_t *wall_ms,
+                              struct error *err);
+
+/* Moves the end up to `end`, and makes a batch reach it. Else a consumer would never get there.
+ * `wall_ms` is the log's draft_last_time from before the change: a batch that stands alone gets
+ * that time, so that it is not newer than the ones that follow. */
 MUST_USE bool draft_reach(struct log_state *draft, struct store *store, int64_t end,
-                          struct error *err);
+                          int64_t wall_ms, struct error *err);
 
 struct blob_ids {
     ARRAY_FIELDS(uint64_t);
