@@ -5,6 +5,10 @@ struct commits {
     int64_t last_value;
 };
 
+struct commit_history *commits_first(const struct world *world) {
+    return world->commits->histories;
+}
+
 struct commit_history *commits_find(struct world *world, struct bytes group,
                                     struct known_partition *partition) {
     struct commit_history **place = &world->commits->histories;

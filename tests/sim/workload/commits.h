@@ -29,6 +29,8 @@ struct committer {
     int version_min; /* Of OffsetCommit. */
 };
 
+struct commit_history *commits_first(const struct world *world); /* Or NULL. */
+
 /* `group` must last for the run. */
 struct commit_history *commits_find(struct world *world, struct bytes group,
                                     struct known_partition *partition);

@@ -74,6 +74,7 @@ struct known_topic {
     uint64_t changed_at; /* Of `life`. */
     int32_t partition_count, partition_count_max;
     bool is_compacted;
+    int use_count;                         /* Of calls that name it and are on no connection. */
     int64_t retention_ms, retention_bytes; /* -1 for none. */
     int64_t stamp, stamp_max;              /* A config value that only rises. */
     struct known_partition partitions[KNOWN_PARTITION_COUNT_MAX];

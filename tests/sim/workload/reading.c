@@ -41,6 +41,10 @@ static void pass_marker(const struct scan *scan, struct bytes batch,
         return;
     }
     skip_to(scan, header->base_offset);
+    if (marker.producer_id == 0) { /* It ends a log that has lost its last records. */
+        skip_to(scan, batch_end_offset(header));
+        return;
+    }
     ledger_note_marker(world->ledger, scan->cursor->partition, header->base_offset);
     scan->cursor->offset = batch_end_offset(header);
     ARRAY_EACH(range, &scan->answer->aborted_transactions) {

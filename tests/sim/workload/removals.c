@@ -1,14 +1,7 @@
-/* DeleteRecords and cuts. They must remove what they name for good, and nothing else. */
-#include "partition/topics.h"
-#include "sim/workload/ledger.h"
-#include "support/cut.h"
+/* DeleteRecords, cuts and rewinds. They must remove what they name for good, and nothing else. */
+#include "sim/workload/history.h"
 
-struct awaited_cut {
-    struct cut cut;
-    struct task done;
-    struct actor *actor;
-    bool is_done;
-};
+enum { REWOUND_OFFSETS_MAX = 20000 }; /* It is not known where a rewind will end. */
 
 static void trim(struct actor *actor, struct known_partition *partition) {
     int64_t offset = actor_between(actor, partition->start, MAX(partition->start, partition->end));
@@ -27,57 +20,56 @@ static void trim(struct actor *actor, struct known_partition *partition) {
     actor->progress_count++;
 }
 
-static void on_cut(struct task *task) {
-    struct awaited_cut *awaited = CONTAINER_OF(task, struct awaited_cut, done);
-    awaited->is_done = true;
-    actor_wake(awaited->actor);
+static struct history_call choose_call(struct actor *actor, const struct known_partition *known) {
+    int64_t length = actor_between(actor, 1, 40);
+    int64_t start = actor_between(actor, known->start, known->end - 1);
+    bool is_at_end = actor_chance(actor, 35);
+    if (is_at_end) start = MAX(known->start, known->end - length);
+    if (is_at_end && actor_chance(actor, 50)) {
+        return (struct history_call){
+            HISTORY_REWIND, .topic_name = known->topic->name,
+            .point = {POINT_OFFSET, .partition = known->index, .offset = start},
+            .offsets = {start, known->end + REWOUND_OFFSETS_MAX}};
+    }
+    return (struct history_call){
+        HISTORY_CUT, .topic_name = known->topic->name, .partition = known->index,
+        .offsets = {start, MIN(known->end, start + length)}, .purges = actor_chance(actor, 20)};
 }
 
-/* No request asks for a cut, so this calls the partition. */
-static struct error run_cut(struct actor *actor, const struct known_partition *known,
-                            struct offset_range offsets) {
-    struct world *world = actor->world;
-    AUTO(topic) *topic = topics_find_id(broker_services(world->broker)->topics, known->topic->id);
-    struct partition *partition = topic_partition(topic, known->index);
-    if (partition == NULL) return (struct error){ERR_NOT_FOUND};
-    struct awaited_cut awaited = {{offsets, &awaited.done}, task_on(0, on_cut), actor};
-    world->borrow_count++;
-    partition_cut(partition, &awaited.cut);
-    while (!awaited.is_done) actor_wait(actor);
-    world->borrow_count--;
-    return awaited.cut.outcome;
+static int64_t removed_end(const struct history_call *call) {
+    if (call->outcome.code != ERR_NONE && !call->is_changed) return call->offsets.start;
+    if (call->verb == HISTORY_CUT) return call->offsets.end;
+    return call->removed.count > 0 ? call->removed.items[0].offsets.end : call->offsets.start;
 }
 
 static void cut(struct actor *actor, struct known_partition *partition) {
     struct world *world = actor->world;
     if (partition->start >= partition->end || world->access != ACCESS_ALL) return;
-    int64_t length = actor_between(actor, 1, 40);
-    int64_t start = actor_between(actor, partition->start, partition->end - 1);
-    if (actor_chance(actor, 20)) start = MAX(partition->start, partition->end - length);
-    int64_t end = MIN(partition->end, start + length);
-    for (int64_t offset = start; offset < end; offset++)
+    struct history_call call = choose_call(actor, partition);
+    struct offset_range offsets = call.offsets;
+    for (int64_t offset = offsets.start; offset < offsets.end; offset++) {
         ledger_slot(partition, offset)->cut_count++;
-    world_trace(world, "%s is cut from %" PRId64 " to %" PRId64, partition->name, start, end);
-    struct error outcome = run_cut(actor, partition, (struct offset_range){start, end});
-    if (world->sim->has_crashed) return;
-    world_trace(world, "the cut has ended: %s", outcome.text);
-    bool is_bucket_fault = outcome.code == ERR_UNAVAILABLE || outcome.code == ERR_DENIED;
-    bool is_disk_fault = outcome.code == ERR_IO || outcome.code == ERR_NO_SPACE;
-    EXPECT(world,
-           outcome.code == ERR_NONE || outcome.code == ERR_CONFLICT ||
-               (outcome.code == ERR_NOT_FOUND && partition->topic->life != TOPIC_IS_LIVE) ||
-               (is_disk_fault && world->has_had_disk_faults) ||
-               (is_bucket_fault && world->has_had_bucket_faults),
-           "a cut of %s failed: %s", partition->name, outcome.text);
-    world->outcome.tallies.cuts += outcome.code == ERR_NONE;
-    for (int64_t offset = start; offset < end; offset++) {
+    }
+    world_trace(world, "%s is cut from %" PRId64 " to %" PRId64, partition->name, offsets.start,
+                offsets.end);
+    /* The start may have moved on, or compaction. Its name is not used again meanwhile. */
+    partition->topic->use_count++;
+    bool is_sure = history_ask(actor, &call, ERR_INVALID);
+    partition->topic->use_count--;
+    int64_t end = removed_end(&call);
+    bool is_done = is_sure && call.outcome.code == ERR_NONE;
+    world->outcome.tallies.cuts += is_done && call.verb == HISTORY_CUT;
+    world->outcome.tallies.rewinds += is_done && call.verb == HISTORY_REWIND;
+    world->outcome.tallies.purges += is_done && call.purges;
+    history_call_deinit(&call);
+    for (int64_t offset = offsets.start; offset < offsets.end; offset++) {
         struct slot *slot = ledger_slot(partition, offset);
-        if (outcome.code != ERR_NONE) {
+        if (offset >= end) {
             slot->cut_count--;
             EXPECT(world,
                    slot->cut_count > 0 || slot->gone_at == 0 || partition->topic->is_compacted,
-                   "a failed cut has removed %" PRId64 " of %s", offset, partition->name);
-        } else if (slot->record != NULL) {
+                   "%s has lost %" PRId64 ", which was not cut", partition->name, offset);
+        } else if (is_sure && slot->record != NULL) {
             ledger_note_hole(world->ledger, partition, offset);
         }
     }

@@ -1,4 +1,5 @@
 #include "clean/cleaner.h"
+#include "history/history.h"
 #include "sim/workload/commits.h"
 
 #include <signal.h>
@@ -15,9 +16,9 @@ enum {
 };
 
 static const struct feature *const features[] = {
-    &tiering_feature,         &topics_feature,    &producers_feature,      &consumers_feature,
-    &removals_feature,        &commits_feature,   &classic_groups_feature, &transactions_feature,
-    &consumer_groups_feature, &full_disk_feature,
+    &tiering_feature,         &topics_feature,  &producers_feature,      &consumers_feature,
+    &removals_feature,        &commits_feature, &classic_groups_feature, &transactions_feature,
+    &consumer_groups_feature, &history_feature, &full_disk_feature,
 };
 
 /* The broker's life, and the faults that strike it. This runs outside the executor. */
@@ -78,6 +79,8 @@ static void kill_slow_broker(struct world *world) {
 static void stop_broker(struct world *world) {
     world_trace(world, world->sim->has_crashed ? "the broker has crashed" : "the broker stops");
     world->access = ACCESS_NONE;
+    struct history *history = broker_services(world->broker)->history;
+    if (history != NULL) history_interrupt(history);
     connections_hurry(world);
     sim_host_run_for(world->sim, prng_between(&world->prng, 0, 2));
     connections_close_all(world);

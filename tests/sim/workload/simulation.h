@@ -40,7 +40,9 @@ struct plan {
             each(topics_deleted) each(trims) each(expiries) each(cuts) each(commits)               \
                 each(generations) each(committed_transactions) each(aborted_records)               \
                     each(partitions_granted) each(compacted_records) each(compacted_tombstones)    \
-                        each(full_disks) each(bucket_reads) each(bucket_failures)
+                        each(full_disks) each(bucket_reads) each(bucket_failures) each(rewinds)    \
+                            each(purges) each(forks) each(snapshots_reread)                        \
+                                each(snapshot_transactions)
 
 struct tallies {
 #define TALLY_FIELD(name) uint64_t name;

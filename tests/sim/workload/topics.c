@@ -1,5 +1,6 @@
 #include "sim/workload/topics.h"
 
+#include "sim/workload/history.h"
 #include "sim/workload/writing.h"
 
 #include <stdlib.h>
@@ -52,7 +53,7 @@ static bool survey(struct actor *actor) {
     struct metadata_response *reply = actor_call(actor, API_METADATA, 12, &request);
     if (reply == NULL) return false;
     ARRAY_EACH(listed, &reply->topics) {
-        if (listed->is_internal) continue;
+        if (listed->is_internal || is_fork(listed->name)) continue;
         struct known_topic *topic = find_listed(ledger, listed);
         if (topic == NULL || !bytes_equal(topic->name, listed->name)) {
             world_fail(actor->world, "nobody created the topic %s", QUOTED(listed->name));
@@ -110,7 +111,7 @@ static struct bytes choose_name(struct actor *actor) {
         bool is_free = true;
         ARRAY_EACH(other, &ledger->topics) {
             if (!bytes_equal((*other)->name, old->name)) continue;
-            is_free &= (*other)->life == TOPIC_IS_GONE;
+            is_free &= (*other)->life == TOPIC_IS_GONE && (*other)->use_count == 0;
             if (is_free && world->phase == PHASE_FAULTS && actor_chance(actor, 20)) {
                 connections_close_all(world);
             }

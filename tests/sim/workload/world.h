@@ -70,7 +70,7 @@ struct feature {
 
 extern const struct feature tiering_feature, topics_feature, producers_feature, consumers_feature,
     removals_feature, commits_feature, classic_groups_feature, transactions_feature,
-    consumer_groups_feature, full_disk_feature;
+    consumer_groups_feature, history_feature, full_disk_feature;
 
 static inline uint64_t world_tick(struct world *world) {
     return ++world->tick;
