@@ -3,7 +3,6 @@
 #include "admin/visit.h"
 #include "base/logger.h"
 #include "clean/lookup.h"
-#include "clean/lookup.h"
 #include "history/history.h"
 #include "os/latch.h"
 #include "tier/requests.h"
@@ -132,6 +131,9 @@ void admin_begin_serving(struct admin *admin, const struct admin_sources *source
 static void end_serving(void *context) {
     struct admin *admin = context;
     visits_end(&admin->visits, &admin->ended.task);
+    /* A call may be reading from a bucket that hangs. */
+    struct tier *tier = admin->visits.sources.dispatcher->services->tier;
+    if (tier != NULL && admin->visits.open.count > 0) tier_dismiss_reads(tier);
 }
 
 void admin_end_serving(struct admin *admin) {
