@@ -45,3 +45,6 @@ void tier_erase(struct tier *tier, struct tier_request *request);
 /* For a stop. Ends the requests that wait, and later ones, with ERR_STOPPING. Their work goes on.
  */
 void tier_dismiss_requests(struct tier *tier);
+
+/* For a stop. Fails every read of the bucket's records with ERR_STOPPING. Uploads go on. */
+void tier_dismiss_reads(struct tier *tier);

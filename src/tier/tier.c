@@ -290,6 +290,10 @@ void tier_dismiss_requests(struct tier *tier) {
     job_request(&tier->job);
 }
 
+void tier_dismiss_reads(struct tier *tier) {
+    remote_interrupt(tier->remote);
+}
+
 void tier_interrupt(struct tier *tier) {
     mutex_lock(&tier->mutex);
     tier->inbox.is_interrupted = true;
