@@ -133,6 +133,16 @@ static void write_group(struct survey *survey, const struct family *family,
     }
 }
 
+/* promtool objects to a gauge whose name ends as a histogram's sum does. */
+static void describe(struct writer *page, const struct family *family) {
+    if (family->scope != EACH_GROUP_TOPIC) {
+        metrics_describe(page, family->name, METRIC_GAUGE, family->help);
+        return;
+    }
+    writer_format(page, "# HELP %s %s\n# TYPE %s untyped\n", family->name, family->help,
+                  family->name);
+}
+
 void offset_metrics_write(const struct services *services, struct writer *page) {
     AUTO(survey) survey = {
         .node_id = services->settings->node_id,
@@ -150,7 +160,7 @@ void offset_metrics_write(const struct services *services, struct writer *page) 
             continue;
         }
         room -= counts[family->scope];
-        metrics_describe(page, family->name, METRIC_GAUGE, family->help);
+        describe(page, family);
         if (family->scope == EACH_TOPIC || family->scope == EACH_PARTITION) {
             ARRAY_EACH(topic, &survey.topics) write_topic(&survey, family, *topic);
         } else {

@@ -81,13 +81,14 @@ bool declared_topic_set(struct declared_topic *topic, struct bytes key, struct b
     }
     const struct topic_key *found = topic_key_find(key);
     if (found == NULL) return refuse_key(key, err);
-    const struct setting *setting = &found->setting;
-    if (!setting_parse(setting, value, NULL, NULL, err)) return false;
+    struct setting setting = found->setting;
+    setting.has_units |= strcmp(strrchr(setting.name, '.') ?: "", ".bytes") == 0;
+    if (!setting_parse(&setting, value, NULL, NULL, err)) return false;
     struct config_entries *entries = &topic->entries;
     size_t index = 0;
-    while (index < entries->count && entries->items[index].name != setting->name) index++;
+    while (index < entries->count && entries->items[index].name != setting.name) index++;
     entries->items[index] =
-        (struct config_entry){setting->name, setting_normalize(setting, value, arena)};
+        (struct config_entry){setting.name, setting_normalize(&setting, value, arena)};
     entries->count = MAX(entries->count, index + 1);
     return true;
 }

@@ -22,6 +22,9 @@ void image_add_loss(struct image *image, const struct image_log *log, struct off
 /* Makes sure that new ids lie above this one. */
 void image_note_id(struct image *image, uint64_t id);
 uint64_t image_new_id(struct image *image);
+static inline bool image_is_new_id(const struct image *image, uint64_t id) {
+    return id >> IMAGE_ID_COUNTER_BITS == image->incarnation + 1;
+}
 
 struct image_blob *image_blob(struct image *image, uint64_t id); /* Adds it if need be. */
 static inline struct image_blob *image_blob_of(struct blob_handle *handle) {

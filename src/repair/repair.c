@@ -26,7 +26,7 @@ static bool write_tails(struct image *image, const struct image_blob *blob, enum
                         struct error *err) {
     const struct tails *tails = &blob->tails[kind];
     if (tails->count == 0 && !blob->has_file[kind]) return true;
-    bool is_new = blob->handle.id >> IMAGE_ID_COUNTER_BITS > image->incarnation;
+    bool is_new = image_is_new_id(image, blob->handle.id);
     AUTO_FREE char *path =
         mem_format("%s/blobs/%016" PRIx64 "%s%s", image->options.dir, blob->handle.id,
                    kind == SPOOL_DATA ? ".data" : ".index", is_new ? STAGED_SUFFIX : "");

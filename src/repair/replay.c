@@ -39,7 +39,7 @@ static void append(struct image *image, struct image_log *log, struct change *ch
 /* `change` is a copy that owns nothing. */
 static void append_diverted(struct image *image, struct image_log *log, struct change change) {
     struct blob_handle *active = log->state.active.blob;
-    bool is_ours = active != NULL && active->id >> IMAGE_ID_COUNTER_BITS > image->incarnation;
+    bool is_ours = active != NULL && image_is_new_id(image, active->id);
     log->diverted_id = change.blob == NULL ? 0 : change.blob->id;
     change.blob = is_ours ? active : &image_blob(image, image_new_id(image))->handle;
     change.index_choice =
@@ -189,6 +189,13 @@ static bool replay_doubtful(struct replay *replay, const struct salvaged_record 
     const struct batch_header *header = &change.header;
     struct image_log *log = image_find_log(image, change.log_id);
     if (log != NULL && record->seq <= log->state.applied_seq) return true;
+    AUTO(log_state) state = {0};
+    if (is_whole && log == NULL && change.kind == CHANGE_INSTALL &&
+        log_state_begin(&change, &image->resolver, &state, err)) { /* It has a CRC of its own. */
+        log = image_put_log(image, &state);
+        log->state.applied_seq = log->append_seq = record->seq;
+        return true;
+    }
     bool is_likely = log != NULL && change.kind == CHANGE_APPEND && header->size > 0 &&
                      header->record_count - (int64_t)1 == header->last_offset_delta &&
                      header->base_offset >= log->state.offsets.end &&
@@ -265,6 +272,24 @@ static bool replay_certain(struct replay *replay, const struct salvaged_record *
     return true;
 }
 
+/* A rewind or cut names all the extents before it, and so may have filled a hole again. */
+static void drop_made_good_losses(struct image *image) {
+    __typeof__(image->losses) losses = TAKE(image->losses);
+    ARRAY_EACH(loss, &losses) {
+        AUTO(view) view = log_state_view(&loss->log->state);
+        struct offset_range rest = loss->offsets;
+        for (size_t i = view_find(&view, rest.start); i < view_extent_count(&view); i++) {
+            const struct extent *extent = view_extent(&view, i);
+            if (extent->offsets.start >= rest.end) break;
+            if (image_is_new_id(image, extent->blob->id)) continue;
+            image_add_loss(image, loss->log, (struct offset_range){rest.start, extent->offsets.start});
+            rest.start = extent->offsets.end;
+        }
+        image_add_loss(image, loss->log, rest);
+    }
+    ARRAY_DEINIT(&losses);
+}
+
 static bool end_replay(struct replay *replay, struct error *err) {
     struct image *image = replay->image;
     uint64_t checkpoint_seq = image->facts.position.seq;
@@ -309,6 +334,7 @@ bool image_replay_journal(struct image *image, struct error *err) {
             return false;
         }
     }
+    drop_made_good_losses(image);
     if (may_lack_end) replay.unknown_seq = UINT64_MAX;
     IMAGE_EACH(log, image->logs) mark_used(log);
     return end_replay(&replay, err);
