@@ -282,7 +282,8 @@ static void drop_made_good_losses(struct image *image) {
             const struct extent *extent = view_extent(&view, i);
             if (extent->offsets.start >= rest.end) break;
             if (image_is_new_id(image, extent->blob->id)) continue;
-            image_add_loss(image, loss->log, (struct offset_range){rest.start, extent->offsets.start});
+            image_add_loss(image, loss->log,
+                           (struct offset_range){rest.start, extent->offsets.start});
             rest.start = extent->offsets.end;
         }
         image_add_loss(image, loss->log, rest);
