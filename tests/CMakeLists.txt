@@ -36,3 +36,12 @@ target_compile_definitions(settings_test PRIVATE SOURCE_DIR="${CMAKE_SOURCE_DIR}
 
 file(GLOB WORKLOAD_SOURCES CONFIGURE_DEPENDS sim/workload/*.c)
 target_sources(simulation_test PRIVATE ${WORKLOAD_SOURCES})
+
+# Every libFuzzer target, in one program. Other builds know of its files only so that they are linted.
+file(GLOB FUZZER_SOURCES CONFIGURE_DEPENDS fuzz/targets/*.c)
+add_executable(fuzzer EXCLUDE_FROM_ALL ${FUZZER_SOURCES}
+               support/test.c support/sample_broker.c support/store_rig.c
+               sim/content.c sim/disk.c sim/executor.c sim/fiber.c sim/host.c sim/volume.c)
+target_include_directories(fuzzer PRIVATE .)
+target_link_libraries(fuzzer PRIVATE varve_core PkgConfig::CMOCKA)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

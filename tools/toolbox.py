@@ -114,6 +114,26 @@ def minio_program() -> Path:
     return _cached("minio", [_MINIO.encode()], install) / "env/bin/minio"
 
 
+def promtool_program() -> Path:
+    """Returns Prometheus's checker: the one on PATH, or else that of Debian's or Ubuntu's package.
+
+    The package is only unpacked, since installing it would start a server.
+    """
+    if installed := shutil.which("promtool"):
+        return Path(installed)
+
+    def unpack(folder: Path) -> None:
+        require_program("apt-get")
+        # Older releases have it in the server's package.
+        has_own = subprocess.run(
+            ["apt-cache", "show", "promtool"], capture_output=True, check=False
+        )
+        _run(["apt-get", "download", "promtool" if has_own.stdout else "prometheus"], folder)
+        _run(["dpkg-deb", "--extract", *map(str, folder.glob("*.deb")), "package"], folder)
+
+    return _cached("promtool", [], unpack) / "package/usr/bin/promtool"
+
+
 def _cached(name: str, inputs: Iterable[bytes], make: Callable[[Path], None]) -> Path:
     digest = hashlib.sha256()
     for each in inputs:
