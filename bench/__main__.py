@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bench import compaction, driver, machine, probe, tiering, tls, workloads
+from bench import compaction, driver, history, machine, probe, tiering, tls, workloads
 from bench.driver import BenchError
 from bench.report import DURABLE_KAFKA, KAFKA, VARVE, Report, format_number, has_target
 from tools import toolbox
@@ -19,7 +19,7 @@ from tools.brokers import Broker, BrokerError, Kafka, Settings, Varve, varved_pa
 from tools.minio import MinioError
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_NAMES = (*workloads.NAMES, tls.NAME, *compaction.WORKLOADS, *tiering.WORKLOADS)
+_NAMES = (*workloads.NAMES, tls.NAME, *compaction.WORKLOADS, *tiering.WORKLOADS, *history.WORKLOADS)
 
 
 def _workload(text: str) -> str:
@@ -41,7 +41,7 @@ def parse_options() -> argparse.Namespace:
         description="Measures Varve beside Apache Kafka. See docs/benchmarks.md.",
     )
     add = parser.add_argument
-    names = f"any of {', '.join(_NAMES)} (default: all but those of compaction and tiering)"
+    names = f"any of {', '.join(_NAMES)} (default: all but compaction, tiering and history)"
     add("workloads", nargs="*", type=_workload, metavar="WORKLOAD", help=names)
     add("--quick", action="store_true", help="a smoke run of seconds a workload; not a result")
     only = parser.add_mutually_exclusive_group().add_argument
@@ -172,6 +172,15 @@ class Benchmark:
         for workload, measure_tiered in tiering.WORKLOADS.items():
             if workload in wanted:
                 self._record_sides(name, workload, measure_tiered(tiered))
+        versioned = history.History(
+            lambda kind, settings: temporary_broker(kind, self._options, settings),
+            history.QUICK if self._options.quick else history.FULL,
+            self._options.dir,
+            self._report.notes,
+        )
+        for workload, measure_history in history.WORKLOADS.items():
+            if workload in wanted:
+                self._record_sides(name, workload, measure_history(versioned))
 
     def _record_sides(self, name: str, workload: str, samples: compaction.Samples) -> None:
         say(f"[{time.monotonic() - self._began:3.0f} s] {name}: {workload}")

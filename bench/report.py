@@ -10,6 +10,8 @@ KAFKA = "kafka"
 DURABLE_KAFKA = "durable-kafka"
 VARVE_BASELINE = "varve-baseline"  # Varve itself, without what the figure's title names.
 PLAIN_DOWNLOAD = "plain-download"
+READ = "read"  # A consumer's read of 1% of the topic.
+SCAN = "scan"  # A consumer's read of all of it.
 GOAL = "goal"  # A fixed number.
 
 QUICK_WARNING = "NOT A RESULT: a quick run only shows that the benchmark works."
@@ -77,12 +79,22 @@ TIERING_TARGETS = (
     Target("tiering-extents", "extents_mib", "100,000 extents, added MiB", GOAL, 1),
     Target("tiering-extents", "extents_start_s", "the same, added to a start, s", GOAL, 1),
 )
-_ALL_TARGETS = TARGETS + TLS_TARGETS + COMPACTION_TARGETS + TIERING_TARGETS
+HISTORY_TARGETS = (
+    Target("history", "snapshot_ms", "snapshot of 10 GB, ms", READ, 1),
+    Target("history", "snapshot_added_kib", "the same, KiB added", GOAL, 1),
+    Target("history", "fork_ms", "fork of 10 GB, ms", READ, 1),
+    Target("history", "fork_added_kib", "the same, KiB added", GOAL, 1),
+    Target("history-lookup", "lookup_ms", "look-up in 10 million keys, ms", SCAN, 0.001),
+    Target("history-restore", "restore_s", "restore, 10 times the data, s", VARVE_BASELINE, 1.5),
+)
+_ALL_TARGETS = TARGETS + TLS_TARGETS + COMPACTION_TARGETS + TIERING_TARGETS + HISTORY_TARGETS
 _PEER_MODES = {
     KAFKA: "default",
     DURABLE_KAFKA: "durable",
     VARVE_BASELINE: "(Varve without)",
     PLAIN_DOWNLOAD: "(plain download)",
+    READ: "(reading 1%)",
+    SCAN: "(a scan)",
     GOAL: "(fixed goal)",
 }
 
