@@ -44,9 +44,6 @@ include(src/admin/console/embed.cmake)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/(server/main\\.c$|cli/)")
-if(VARVE_FUZZ)
-    list(FILTER CORE_SOURCES EXCLUDE REGEX "/src/admin/") # No target reaches it.
-endif()
 add_library(varve_core STATIC ${CORE_SOURCES} ${VARVE_GENERATED_SOURCES})
 target_include_directories(varve_core PUBLIC src ${CMAKE_BINARY_DIR}/generated)
 target_link_libraries(varve_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})

@@ -54,6 +54,7 @@ static bool apply(struct plan *plan, size_t first, size_t end, struct error *err
 static bool add_to_patch(struct plan *plan, const struct cursor *origin, struct bytes batch,
                          struct error *err) {
     int64_t wall_s = 0;
+    plan->patch.extent.has_holes = true; /* Perhaps only within a batch. The console shows it. */
     return extent_second_at(origin->extent, origin->header.base_offset, &wall_s, err) &&
            blob_builder_add(&plan->patch, batch, wall_s * 1000, err);
 }
@@ -262,6 +263,7 @@ static bool stretch(struct plan *plan, const struct last_batch *last, struct err
     struct bytes batch;
     if (!cursor_read_batch(&last->cursor, &plan->source, &batch, err)) return false;
     batch_seal(plan->source.data, &header);
+    plan->patch.extent.has_holes = true;
     return blob_builder_add(&plan->patch, batch, last->wall_ms, err) &&
            drop_from(plan->draft, header.base_offset, err);
 }

@@ -3,7 +3,6 @@
 import time
 
 from tests.admin.support import Api
-
 from tests.clients.support import batches, wait_until
 from tests.clients.support.raw import Error
 
