@@ -78,6 +78,7 @@ static void targets_are_complete_balanced_and_sticky(void **state) {
     struct prng seeds = {test_seed()};
     for (int round = 0; round < test_size(100, 5000); round++) {
         struct trial trial = {.prng = {prng_next(&seeds)}, .is_mixed = round % 2};
+        trial.shard.config = &(struct group_config){0};
         trial.group = group_add(&trial.shard, bytes_of("g"));
         for (size_t i = 0; i < TOPIC_COUNT; i++) {
             trial.topics[i].id.bytes[0] = (uint8_t)i;
