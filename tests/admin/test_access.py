@@ -91,6 +91,7 @@ def _secrets(broker, root):
     with Connection(broker) as raw:
         raw.commit(NAMES["group"], SECRET, {0: 1})
         Producer(broker, raw, SECRET, is_v2=False, timeout_ms=600_000).add(0)
+    root.post("/v1/restore-point")  # Or the upload would change the sizes while a test compares.
 
 
 def visit(api, route, names=NAMES, **query):

@@ -6,30 +6,18 @@ change one. When a format gains a version, add another:
     ADD_SAMPLE=NAME ./dev python -m pytest tests/clients -k its_own_sample
 """
 
-import os
 import random
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
 
-from tests.clients.support import batches, wait_until
+from tests.clients.support import batches, samples, wait_until
 from tests.clients.support.batches import Record
 from tests.clients.support.raw import Connection, Error
 from tests.clients.support.transactions import Producer, committed_values, stable_offset
 
 RELEASED = Path(__file__).parent / "released"
-FOR_EVER = 2**31 - 1
-SETTINGS = {
-    "journal.bytes": 4 << 20,
-    "disk.reserve.bytes": 0,
-    "checkpoint.interval.ms": FOR_EVER,  # Nothing may wait for the timed one.
-    "log.retention.ms": -1,
-    "offsets.retention.minutes": FOR_EVER,
-    "producer.id.expiration.check.interval.ms": FOR_EVER,
-    "log.cleaner.backoff.ms": 50,
-}
 TIME = 1_700_000_000_000
 PRODUCER = (77, 3)
 VALUES = [random.Random(index).randbytes(8) * 500 for index in range(40)]
@@ -110,31 +98,18 @@ def start_and_check(broker):
         check_sample(raw)
 
 
-def without_owner(member):
-    member.uid = member.gid = 0
-    member.uname = member.gname = ""
-    return member
-
-
 @pytest.fixture
 def broker(new_broker):
-    """Not started."""
-    made = new_broker(SETTINGS)
-    (made.folder / "bucket").mkdir()
-    made.settings["bucket.url"] = (made.folder / "bucket").as_uri()
-    return made
+    return samples.with_bucket(new_broker)
 
 
 def test_this_release_opens_its_own_sample(broker):
     write_sample(broker)
-    if name := os.environ.get("ADD_SAMPLE"):
-        with tarfile.open(RELEASED / f"{name}.tar.xz", "x:xz") as archive:
-            for part in ("data", "bucket"):
-                archive.add(broker.folder / part, part, filter=without_owner)
+    samples.add_if_asked(broker, RELEASED)
     start_and_check(broker)
 
 
-@pytest.mark.parametrize("archive", sorted(RELEASED.glob("*.tar.xz")), ids=lambda path: path.name)
+@samples.each_archive(RELEASED)
 def test_released_data_opens_whole(broker, archive):
     shutil.unpack_archive(archive, broker.folder)
     start_and_check(broker)

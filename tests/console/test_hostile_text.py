@@ -79,7 +79,7 @@ def test_groups_of_any_name_are_shown_and_opened(console, raw, topic):
         raw.commit(group, topic, {0: 0})
     commit_as_bytes(raw, b"bad\xff", topic)
 
-    for shown in [*shown_by_name.values(), "bad\ufffd"]:
+    for shown in [*shown_by_name.values(), "bad?"]:
         console.open("/groups")
         names = console.column(1).get_by_role("link")
         expect(console.field("Filter groups")).to_be_visible()

@@ -75,7 +75,8 @@ static bool run_part(struct admin_call *call, enum part part, struct bytes input
         !input_parse_body(call, part == PART_BODY ? input : (struct bytes){0})) {
         return false;
     }
-    AUTO(paging) paging = paging_read_filtered(call);
+    struct paging paging = paging_read_filtered(call);
+    paging_cleanup(&paging);
     read_fields(&call->query);
     read_body(call);
     return admin_check_input(call);
