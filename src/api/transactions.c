@@ -105,7 +105,7 @@ static void reply_to_add_partitions(struct task *task) {
     response.results_by_topic_v3_and_below.items = out;
     response.results_by_topic_v3_and_below.count = body->v3_and_below_topics.count;
     ARRAY_EACH(sent, &body->v3_and_below_topics) {
-        bool was_refused = common_error == KAFKA_OPERATION_NOT_ATTEMPTED;
+        bool was_refused = pending->topics != NULL && common_error == KAFKA_OPERATION_NOT_ATTEMPTED;
         ptrdiff_t place = sent - body->v3_and_below_topics.items;
         out->name = sent->name;
         out->results_by_partition.items =

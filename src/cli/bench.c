@@ -189,7 +189,7 @@ static bool create_topic(struct invocation *call, const struct bench *bench, str
     if (!configs_read(call, "--config", config, err)) return false;
     json_t *needed =
         client_keep(call, json_pack("{ss sI}", "cleanup.policy", "delete", "max.message.bytes",
-                                    (json_int_t)(bench->record_bytes + MIB)));
+                                    (json_int_t)bench->record_bytes + MIB));
     json_object_update_missing(config, needed);
     AUTO_JSON json_t *body = json_pack(
         "{ss sI sO}", "name", bench->topic, "partition_count",

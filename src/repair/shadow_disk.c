@@ -66,6 +66,7 @@ static bool take_shadow(struct file *file, struct shadow **out, struct error *er
     struct shadow_file *self = file_of(file);
     *out = find(self->disk, file->path);
     if (*out != NULL) return true;
+    CHECK(self->real != NULL); /* A file has one or the other. */
     AUTO(writer) content = {0};
     uint64_t size = 0;
     if (!file_size(self->real, &size, err)) return false;

@@ -27,6 +27,7 @@ static void pair_deinit(struct pair *pair) {
 }
 
 static void add_from(struct pair *pair, const struct pair *source, size_t start, size_t end) {
+    CHECK(end <= source->ids.count);
     extent_list_add_from(&pair->list, &source->list, start, end);
     for (size_t i = start; i < end; i++) *ARRAY_PUSH(&pair->ids) = source->ids.items[i];
 }

@@ -34,7 +34,8 @@ def run(tool, tmp_path):  # noqa: F811
 def test_acls(rig, run):
     rig.admin.create_topic("team-a")
     assert "ClusterAuthorizationException" in run("ann", "acls --list", fails=True)
-    rule = "--allow-principal User:ann --operation Write --topic team- --resource-pattern-type prefixed"
+    rule = "--allow-principal User:ann --operation Write --topic team-"
+    rule += " --resource-pattern-type prefixed"
     run("root", f"acls --add {rule}")
     listed = run("root", "acls --list --topic team-a --resource-pattern-type match")
     assert "name=team-, patternType=PREFIXED" in listed

@@ -307,6 +307,7 @@ static void check_records(struct descent *descent, struct tier_rig *rig) {
         left = bytes_from(left, header.size);
         if (header.base_offset < bounds.start) continue;
         assert_int_equal(header.base_offset, offset);
+        CHECK(descent->timestamps.items != NULL);
         assert_int_equal(header.max_timestamp, descent->timestamps.items[offset++]);
     }
     assert_int_equal(offset, bounds.end);
