@@ -1,7 +1,7 @@
 #include "catalog/local_catalog.h"
 
 #include "base/crc32c.h"
-#include "base/reader.h"
+#include "catalog/topic_body.h"
 #include "os/database.h"
 
 #include <stdlib.h>
@@ -27,42 +27,6 @@ static struct database *database_of(struct catalog *catalog) {
     return CONTAINER_OF(catalog, struct local_catalog, catalog)->database;
 }
 
-static void write_text(struct writer *out, const char *text) {
-    writer_u32(out, (uint32_t)strlen(text));
-    writer_bytes(out, bytes_of(text));
-}
-
-static const char *read_text(struct reader *in, struct arena *arena) {
-    size_t size = reader_count(in, 1);
-    return (const char *)arena_copy(arena, reader_bytes(in, size)).data;
-}
-
-static void encode_body(const struct catalog_topic *topic, struct writer *out) {
-    writer_bytes(out, bytes_at(topic->id.bytes, sizeof topic->id.bytes));
-    writer_u32(out, (uint32_t)topic->entries.count);
-    ARRAY_EACH(entry, &topic->entries) {
-        write_text(out, entry->name);
-        write_text(out, entry->value);
-    }
-    writer_u32(out, (uint32_t)topic->partition_count);
-    for (int32_t i = 0; i < topic->partition_count; i++) writer_u64(out, topic->log_ids[i]);
-}
-
-static void decode_body(struct reader *in, struct arena *arena, struct catalog_topic *out) {
-    reader_copy(in, out->id.bytes, sizeof out->id.bytes);
-    out->entries.count = reader_count(in, 2 * sizeof(uint32_t));
-    out->entries.items = ARENA_ARRAY(arena, struct config_entry, out->entries.count);
-    ARRAY_EACH(entry, &out->entries) {
-        entry->name = read_text(in, arena);
-        entry->value = read_text(in, arena);
-    }
-    size_t count = reader_count(in, sizeof(uint64_t));
-    uint64_t *log_ids = ARENA_ARRAY(arena, uint64_t, count);
-    for (size_t i = 0; i < count; i++) log_ids[i] = reader_u64(in);
-    out->log_ids = log_ids;
-    out->partition_count = (int32_t)count;
-}
-
 static bool load_cluster(struct catalog *catalog, struct catalog_content *out, int64_t *topic_count,
                          struct error *err) {
     AUTO(rows)
@@ -83,7 +47,7 @@ bool local_catalog_decode_topic(struct bytes name, struct bytes body, int64_t cr
     struct reader in = reader_of(body);
     out->name = (const char *)arena_copy(arena, name).data;
     if (crc32c_extend(crc32c(name), body) != crc) return false;
-    decode_body(&in, arena, out);
+    topic_body_decode(&in, arena, out);
     return reader_ok(&in);
 }
 
@@ -226,7 +190,7 @@ static bool write_topic(struct database *database, const struct catalog_write *w
                             SQL_VALUES(SQL_TEXT(name)), err);
     }
     AUTO(writer) out = {0};
-    encode_body(&write->topic, &out);
+    topic_body_encode(&write->topic, &out);
     struct bytes body = writer_result(&out);
     uint32_t crc = crc32c_extend(crc32c(name), body);
     const char *sql = write->kind == CATALOG_ADD

@@ -1,12 +1,14 @@
 #include "partition/snapshot.h"
 
 #include "base/envelope.h"
+#include "base/sized.h"
+#include "catalog/topic_body.h"
 #include "partition/partition.h"
 #include "partition/topic_recovery.h"
 
 static const struct envelope SNAPSHOT_ENVELOPE = {"VRVN", 1};
 
-enum { TOPIC_BYTES_MIN = 32, ENTRY_BYTES_MIN = 8, OFFSET_BYTES_MIN = 24 };
+enum { TOPIC_BYTES_MIN = 32, OFFSET_BYTES_MIN = 24 };
 
 const char *snapshot_kind_name(enum snapshot_kind kind) {
     static const char *const names[] = {"manual", "scheduled", "delete", "rewind", "cut", "alter"};
@@ -72,36 +74,23 @@ void snapshot_list_cleanup(struct snapshot_list *list) {
     ARRAY_DEINIT(list);
 }
 
-static void write_sized(struct bytes bytes, struct writer *out) {
-    writer_u32(out, (uint32_t)bytes.size);
-    writer_bytes(out, bytes);
-}
-
-static struct bytes read_sized(struct reader *in, struct arena *arena) {
-    struct bytes bytes = reader_bytes(in, reader_count(in, 1));
-    return arena_copy(arena, bytes.size > 0 ? bytes : BYTES_LITERAL(""));
-}
-
 static void encode_topic(const struct snapshot_topic *saved, struct writer *out) {
     const struct topic *topic = saved->topic;
-    write_sized(bytes_of(topic->name), out);
-    writer_bytes(out, bytes_at(topic->id.bytes, sizeof topic->id.bytes));
-    writer_u32(out, (uint32_t)topic->entries.count);
-    ARRAY_EACH(entry, &topic->entries) {
-        write_sized(bytes_of(entry->name), out);
-        write_sized(bytes_of(entry->value), out);
-    }
-    writer_u32(out, (uint32_t)topic->partition_count);
+    AUTO_FREE uint64_t *log_ids = mem_alloc_array((size_t)topic->partition_count, sizeof *log_ids);
     for (int32_t i = 0; i < topic->partition_count; i++) {
-        writer_u64(out, partition_log_id(topic->partitions[i]));
+        log_ids[i] = partition_log_id(topic->partitions[i]);
     }
+    struct catalog_topic stored = {topic->name, topic->id, topic->entries, log_ids,
+                                   topic->partition_count};
+    sized_write(out, bytes_of(stored.name));
+    topic_body_encode(&stored, out);
     writer_u32(out, (uint32_t)saved->offsets.count);
     ARRAY_EACH(offset, &saved->offsets) {
-        write_sized(offset->group_id, out);
+        sized_write(out, offset->group_id);
         writer_i32(out, offset->partition);
         writer_i32(out, offset->leader_epoch);
         writer_i64(out, offset->offset);
-        write_sized(offset->metadata, out);
+        sized_write(out, offset->metadata);
     }
 }
 
@@ -117,20 +106,9 @@ void snapshot_encode(const struct snapshot *snapshot, struct writer *out) {
 }
 
 static struct catalog_topic decode_topic(struct reader *in, struct arena *arena) {
-    struct catalog_topic topic = {.name = (const char *)read_sized(in, arena).data};
-    reader_copy(in, topic.id.bytes, sizeof topic.id.bytes);
-    topic.entries.count = reader_count(in, ENTRY_BYTES_MIN);
-    topic.entries.items = ARENA_ARRAY(arena, struct config_entry, topic.entries.count);
-    ARRAY_EACH(entry, &topic.entries) {
-        entry->name = (const char *)read_sized(in, arena).data;
-        entry->value = (const char *)read_sized(in, arena).data;
-    }
-    size_t count = reader_count(in, sizeof(uint64_t));
-    uint64_t *log_ids = ARENA_ARRAY(arena, uint64_t, count);
-    for (size_t i = 0; i < count; i++) log_ids[i] = reader_u64(in);
-    if (count == 0) reader_fail(in, "a topic has no partitions");
-    topic.log_ids = log_ids;
-    topic.partition_count = (int32_t)count;
+    struct catalog_topic topic = {.name = sized_read_text(in, arena)};
+    topic_body_decode(in, arena, &topic);
+    if (topic.partition_count == 0) reader_fail(in, "a topic has no partitions");
     return topic;
 }
 
@@ -138,11 +116,11 @@ static void decode_offsets(struct reader *in, struct arena *arena, struct stored
     out->offsets.count = reader_count(in, OFFSET_BYTES_MIN);
     out->offsets.items = ARENA_ARRAY(arena, struct saved_offset, out->offsets.count);
     ARRAY_EACH(offset, &out->offsets) {
-        offset->group_id = read_sized(in, arena);
+        offset->group_id = sized_read_copy(in, arena);
         offset->partition = reader_i32(in);
         offset->leader_epoch = reader_i32(in);
         offset->offset = reader_i64(in);
-        offset->metadata = read_sized(in, arena);
+        offset->metadata = sized_read_copy(in, arena);
         if (offset->partition < 0 || offset->partition >= out->topic.partition_count) {
             reader_fail(in, "an offset is of no partition");
         }
