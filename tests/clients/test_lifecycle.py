@@ -131,9 +131,10 @@ def test_metrics_parse_and_count_what_happened(varve, raw, topic):
     assert status == 200
     families = list(text_string_to_metric_families(page))
     for family in families:
-        assert family.name.startswith(("varve_", "process_"))
+        assert family.name.startswith(("varve_", "process_", "kafka_"))
         assert family.documentation
-        assert family.type != "unknown"
+        # kafka_exporter's names, which promtool refuses for a gauge.
+        assert family.type != "unknown" or family.name.endswith("_sum")
     assert len({each.name for each in families}) == len(families)
     samples = [sample for family in families for sample in family.samples]
     assert len({(each.name, *each.labels.items()) for each in samples}) == len(samples)

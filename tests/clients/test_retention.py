@@ -77,7 +77,7 @@ def test_an_emptied_log_keeps_its_offsets(varve, raw, name, ending):
         assert again.read_values(name) == {3: b"d"}
 
 
-@pytest.mark.settings({"checkpoint.interval.ms": 100})
+@pytest.mark.settings({"checkpoint.interval.ms": 100, "snapshot.undo.ms": 0})
 def test_expired_records_give_their_space_back(varve, raw, name):
     def stored_bytes():
         try:
