@@ -28,7 +28,7 @@ class GuardedKafka(QuickKafka):
         users = " ".join(f'user_{each}="{password_of(each)}"' for each in USERS)
         module = "org.apache.kafka.common.security.plain.PlainLoginModule"
         self.settings |= {
-            "listeners": f"{both},CONTROLLER://{self._controller}",
+            "listeners": f"{both},CONTROLLER://{self.controller}",
             "advertised.listeners": both,
             "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,"
             "SASL_PLAINTEXT:SASL_PLAINTEXT",
