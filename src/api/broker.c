@@ -66,6 +66,7 @@ static bool open_store(struct broker *broker, struct error *err) {
         .tails = &broker->pools.tails,
         .durability = settings->durability == DURABILITY_OS ? STORE_OS : STORE_FSYNC,
         .journal_bytes = settings->journal_bytes,
+        .bypass_bytes = settings->journal_bypass_bytes,
         .checkpoint_interval_ms = settings->checkpoint_interval_ms,
         .reserve_bytes = settings->disk_reserve_bytes,
         .open_files_max = broker->open_files_max - cleaner_spare_file_count(broker),

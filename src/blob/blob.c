@@ -61,7 +61,11 @@ static void blob_files_cleanup(struct blob_files **pinned) {
 
 void blob_append(struct blob *blob, const struct placement *placement, struct chunk *batch) {
     struct blob_files *files = blob_files(blob);
-    spool_append(&files->data, placement->pos, batch);
+    if (batch == NULL) {
+        spool_drop_tail(&files->data);
+    } else {
+        spool_append(&files->data, placement->pos, batch);
+    }
     if (placement->choice == INDEX_SKIP) return;
 
     uint8_t entry[INDEX_ENTRY_BYTES];
@@ -83,6 +87,23 @@ bool blob_flush(struct blob *blob, struct error *err) {
 bool blob_sync(struct blob *blob, struct error *err) {
     AUTO(blob_files) *files = pin(blob);
     return files == NULL || (spool_sync(&files->data, err) && spool_sync(&files->index, err));
+}
+
+static bool check_pinned(const struct blob_files *files, struct error *err) {
+    return files != NULL || error_set(err, ERR_NOT_FOUND, "the blob is evicted");
+}
+
+bool blob_flush_data(struct blob *blob, struct error *err) {
+    AUTO(blob_files) *files = pin(blob);
+    return check_pinned(files, err) && spool_flush(&files->data, err);
+}
+
+bool blob_try_sync_data(struct blob *blob, struct error *err) {
+    AUTO(blob_files) *files = pin(blob);
+    if (!check_pinned(files, err) || !spool_try_sync(&files->data, err)) return false;
+    if (!files->is_named) spool_dir_sync(&blob->home->dir);
+    files->is_named = true;
+    return true;
 }
 
 bool blob_measure(struct blob *blob, uint64_t *end_pos, struct error *err) {

@@ -31,6 +31,8 @@ enum { BLOB_HINT_COUNT = 8 };
 struct blob_files {
     struct blob *blob;
     struct spool data, index;
+    bool
+        is_named; /* The journal's: the directory has been synced since the data's file was made. */
     uint64_t safe_generation; /* The tier's: it may be evicted once this claim has been won. */
 
     struct mutex hint_mutex; /* RANK_LEAF. Guards the hints. */
@@ -66,12 +68,17 @@ char *blob_keys_path(const struct blob *blob); /* To be freed. */
 /* Only for a blob that cannot be evicted meanwhile. Does no I/O. */
 struct blob_files *blob_files(struct blob *blob);
 
-/* Does no I/O. */
+/* Does no I/O. In a replay, `batch` is NULL if the file is known to be durable up to its end. */
 void blob_append(struct blob *blob, const struct placement *placement, struct chunk *batch);
 
 size_t blob_tail_bytes(struct blob *blob); /* As for blob_files. */
 MUST_USE bool blob_flush(struct blob *blob, struct error *err);
 MUST_USE bool blob_sync(struct blob *blob, struct error *err); /* What has been flushed. */
+
+/* Together these make the data that is appended so far durable, though not the index. The second
+ * does not wait for another thread's sync, but fails. One thread at a time may call it. */
+MUST_USE bool blob_flush_data(struct blob *blob, struct error *err);
+MUST_USE bool blob_try_sync_data(struct blob *blob, struct error *err);
 
 /* Where the data of a finished blob ends. Blocks. */
 MUST_USE bool blob_measure(struct blob *blob, uint64_t *end_pos, struct error *err);

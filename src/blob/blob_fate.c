@@ -120,19 +120,18 @@ struct object_rows blob_table_take_dead_objects(struct blob_table *table) {
     return TAKE(table->dead_objects);
 }
 
-struct ids {
-    uint64_t *items;
-    size_t count;
-};
-
 static int compare_ids(const void *left, const void *right) {
     uint64_t a = *(const uint64_t *)left;
     uint64_t b = *(const uint64_t *)right;
     return (a > b) - (a < b);
 }
 
-static bool has_id(const struct ids *ids, uint64_t id) {
-    return bsearch(&id, ids->items, ids->count, sizeof id, compare_ids) != NULL;
+static void sort_ids(struct blob_ids *ids) {
+    if (ids->count > 0) qsort(ids->items, ids->count, sizeof *ids->items, compare_ids);
+}
+
+static bool has_id(const struct blob_ids *ids, uint64_t id) {
+    return ids->count > 0 && bsearch(&id, ids->items, ids->count, sizeof id, compare_ids) != NULL;
 }
 
 static bool is_unwritten(const struct blob *blob) {
@@ -141,7 +140,7 @@ static bool is_unwritten(const struct blob *blob) {
 }
 
 /* `found` is by kind of file. A crash may have cut an eviction short. */
-static bool locate(struct blob *blob, const struct ids found[2], struct error *err) {
+static bool locate(struct blob *blob, const struct blob_ids found[2], struct error *err) {
     uint64_t id = blob->handle.id;
     bool has_data = has_id(&found[SPOOL_DATA], id);
     if (blob_is_uploaded(blob)) {
@@ -157,9 +156,8 @@ static bool locate(struct blob *blob, const struct ids found[2], struct error *e
                      path);
 }
 
-static bool locate_all(struct blob_table *table, struct ids found[2], struct error *err) {
-    for (size_t i = 0; i < 2; i++)
-        qsort(found[i].items, found[i].count, sizeof(uint64_t), compare_ids);
+static bool locate_all(struct blob_table *table, struct blob_ids found[2], struct error *err) {
+    for (size_t i = 0; i < 2; i++) sort_ids(&found[i]);
     size_t evicted_count = 0;
     for (struct blob *blob = table->blobs; blob != NULL; blob = blob->hh.next) {
         if (!locate(blob, found, err)) return false;
@@ -181,12 +179,14 @@ static bool remove_litter(struct blob_table *table, const char *name, struct err
     return !is_litter || disk_remove(table->disk, path, err);
 }
 
-bool blob_table_reconcile(struct blob_table *table, struct error *err) {
+bool blob_table_reconcile(struct blob_table *table, struct blob_ids *unindexed, struct error *err) {
+    sort_ids(unindexed);
+    bool has_removed = false;
     AUTO(arena) arena = {0};
     struct disk_names names;
     if (!disk_list(table->disk, table->home.dir.path, &arena, &names, err)) return false;
-    struct ids found[2] = {{ARENA_ARRAY(&arena, uint64_t, names.count + 1)},
-                           {ARENA_ARRAY(&arena, uint64_t, names.count + 1)}};
+    struct blob_ids found[2] = {{ARENA_ARRAY(&arena, uint64_t, names.count + 1)},
+                                {ARENA_ARRAY(&arena, uint64_t, names.count + 1)}};
     ARRAY_EACH(name, &names) {
         uint64_t id = 0;
         enum spool_kind kind;
@@ -194,8 +194,15 @@ bool blob_table_reconcile(struct blob_table *table, struct error *err) {
             if (!remove_litter(table, *name, err)) return false;
             continue;
         }
+        if (kind == SPOOL_INDEX && has_id(unindexed, id)) {
+            AUTO_FREE char *path = spool_path(&table->home.dir, id, kind);
+            if (!disk_remove(table->disk, path, err)) return false;
+            has_removed = true;
+            continue;
+        }
         found[kind].items[found[kind].count++] = id;
         blob_handle_unref(blob_table_get(table, id)); /* Dooms it, unless it is in use. */
     }
+    if (has_removed && !disk_sync_dir(table->disk, table->home.dir.path, err)) return false;
     return locate_all(table, found, err);
 }

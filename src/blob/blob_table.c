@@ -31,6 +31,7 @@ struct blob_table *blob_table_new(const struct blob_table_options *options) {
     table->disk = options->host.disk;
     table->home.dir.path = mem_strdup(options->dir);
     table->home.dir.executor = options->host.executor;
+    table->home.dir.clock = options->host.clock;
     table->home.dir.tails = options->tails;
     file_cache_init(&table->home.dir.files, table->disk, options->open_files_max);
     mutex_init(&table->mutex, RANK_BLOB_TABLE);
@@ -106,8 +107,11 @@ bool blob_table_append(struct blob_table *table, const struct placement *placeme
     struct blob *blob = blob_of(placement->blob);
     blob_append(blob, placement, batch);
     mark_unsynced(table, blob);
-    return blob_tail_bytes(blob) >= LARGE_TAIL_BYTES ||
-           table->home.dir.tail_bytes >= table->home.dir.tails->limit_bytes / 4;
+    return blob_tail_bytes(blob) >= LARGE_TAIL_BYTES || blob_table_is_crowded(table);
+}
+
+bool blob_table_is_crowded(const struct blob_table *table) {
+    return table->home.dir.tail_bytes >= table->home.dir.tails->limit_bytes / 4;
 }
 
 size_t blob_table_tail_bytes(const struct blob_table *table) {

@@ -11,6 +11,10 @@
 
 struct blob_table;
 
+struct blob_ids {
+    ARRAY_FIELDS(uint64_t);
+};
+
 struct blob_table_options {
     struct host host;
     const char *dir;
@@ -29,9 +33,12 @@ struct blob_resolver *blob_table_resolver(struct blob_table *table);
  */
 char *blob_table_scratch_path(struct blob_table *table);
 
-/* Puts a batch in its blob's tail. True if it is time for blob_table_flush. */
+/* Puts a batch in its blob's tail, as blob_append does. True if it is time for blob_table_flush. */
 MUST_USE bool blob_table_append(struct blob_table *table, const struct placement *placement,
                                 struct chunk *batch);
+
+/* Whether blob_table_flush is due whatever the size of any one tail. */
+bool blob_table_is_crowded(const struct blob_table *table);
 
 size_t blob_table_tail_bytes(const struct blob_table *table);
 
@@ -77,8 +84,11 @@ void blob_table_set_remote(struct blob_table *table, struct remote *remote);
 
 /* Compares the directory with the blobs in use, while nothing else runs. Dooms the files of unknown
  * blobs. One that has an object and lacks a file is evicted. Fails with ERR_DAMAGED if any other's
- * file is missing, and with ERR_INVALID if one is evicted and there is no bucket. */
-MUST_USE bool blob_table_reconcile(struct blob_table *table, struct error *err);
+ * file is missing, and with ERR_INVALID if one is evicted and there is no bucket.
+ * `unindexed`, which it sorts, are the growing blobs that have no index entry. An index that one of
+ * them has is of batches that a crash has lost, and may be torn, so it is removed. */
+MUST_USE bool blob_table_reconcile(struct blob_table *table, struct blob_ids *unindexed,
+                                   struct error *err);
 
 /* These are for the tier, one thread at a time. The next checkpoint stores what they change. */
 void blob_table_add_object(struct blob_table *table, struct blob *blob,

@@ -8,6 +8,7 @@ enum {
     ID_DIGITS = 16,
     LOCKED_COPY_BYTES_MAX = 32 * 1024, /* More is copied outside the lock. */
     EARLY_SYNC_BYTES_MIN = 256 * 1024,
+    SYNC_POLL_US = 200,
 };
 
 static const char *const SUFFIXES[] = {[SPOOL_DATA] = ".data", [SPOOL_INDEX] = ".index"};
@@ -32,7 +33,7 @@ static void release_pieces(struct spool *spool, size_t count) {
     }
 }
 
-/* Needs no lock, as no one else has a reference by now. */
+/* Needs no lock, as no one else can reach the spool. */
 void spool_drop_tail(struct spool *spool) {
     release_pieces(spool, spool->tail.count);
 }
@@ -268,7 +269,7 @@ void spool_start_sync(struct spool *spool) {
     unpin(spool);
 }
 
-bool spool_sync(struct spool *spool, struct error *err) {
+static bool sync_alone(struct spool *spool, struct error *err) {
     if (!atomic_exchange(&spool->is_unsynced, false)) return true;
     struct file *file = NULL;
     if (!pin(spool, FILE_EXISTING, &file, err)) {
@@ -277,6 +278,23 @@ bool spool_sync(struct spool *spool, struct error *err) {
     }
     if (!file_sync(file, err)) executor_halt(spool->dir->executor, err);
     unpin(spool);
+    return true;
+}
+
+bool spool_try_sync(struct spool *spool, struct error *err) {
+    if (atomic_exchange(&spool->is_syncing, true)) {
+        return error_set(err, ERR_BUSY, "the file is being synced");
+    }
+    bool is_synced = sync_alone(spool, err);
+    spool->is_syncing = false;
+    return is_synced;
+}
+
+bool spool_sync(struct spool *spool, struct error *err) {
+    while (!spool_try_sync(spool, err)) {
+        if (err->code != ERR_BUSY) return false;
+        clock_sleep_us(spool->dir->clock, SYNC_POLL_US);
+    }
     return true;
 }
 

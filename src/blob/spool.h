@@ -2,18 +2,21 @@
  * Any thread may call. Appends do no I/O and may be made under a partition's lock.
  *
  * O1: Bytes that were appended read the same for ever, from the tail or from the file.
- * O2: Flushes may overlap, since both write the same bytes to the same place. */
+ * O2: Flushes may overlap, since both write the same bytes to the same place.
+ * O3: Syncs of one file never overlap. Only one of two would hear of a failed write. */
 #pragma once
 
 #include "base/array.h"
 #include "blob/file_cache.h"
 #include "blob/read_mode.h"
 #include "os/chunk.h"
+#include "os/clock.h"
 
 /* What the spools of one directory share. */
 struct spool_dir {
     const char *path;
     struct executor *executor;
+    struct clock *clock;
     struct budget *tails;
     struct file_cache files;
     atomic_size_t tail_bytes; /* By chunk_cost_bytes. */
@@ -39,6 +42,7 @@ struct spool {
     struct file_slot slot;
     atomic_bool is_header_checked;
     atomic_bool is_unsynced; /* The file has been written to since its last sync began. */
+    atomic_bool is_syncing;
     atomic_size_t tail_bytes;
     struct mutex mutex; /* RANK_BLOB. Guards the tail. */
     struct tail_pieces tail;
@@ -67,9 +71,10 @@ MUST_USE bool spool_flush(struct spool *spool, struct error *err);
 /* The size of the file, or 0 if there is none. */
 MUST_USE bool spool_measure(struct spool *spool, uint64_t *out, struct error *err);
 
-/* Both act on what has been flushed. One thread at a time may sync. */
+/* These act on what has been flushed. The last fails with ERR_BUSY while another sync runs. */
 void spool_start_sync(struct spool *spool);
 MUST_USE bool spool_sync(struct spool *spool, struct error *err);
+MUST_USE bool spool_try_sync(struct spool *spool, struct error *err);
 
 /* Makes the names of the directory's files durable. */
 void spool_dir_sync(struct spool_dir *dir);

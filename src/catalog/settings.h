@@ -98,6 +98,7 @@ struct broker_settings {
     /* Storage. */
     enum durability durability;
     int64_t journal_bytes;
+    int64_t journal_bypass_bytes;
     int64_t checkpoint_interval_ms;
     int64_t disk_reserve_bytes;
     int64_t retention_check_interval_ms;

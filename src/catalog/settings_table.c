@@ -141,6 +141,9 @@ static const struct setting own_settings[] = {
              "reached the operating system, and a power failure can lose it."},
     {"journal.bytes", SETTING_LONG, FIELD(journal_bytes), "268435456", 4 * MIB, INT64_MAX,
      .help = "The disk space of the journal. It bounds the time of a start after a crash."},
+    {"journal.bypass.bytes", SETTING_LONG, FIELD(journal_bypass_bytes), "262144", 0, INT64_MAX,
+     .help = "When a commit adds this much to a partition, that is written once, to the "
+             "partition's file, which costs another sync. With 0, all goes to the journal too."},
     {"checkpoint.interval.ms", SETTING_LONG, FIELD(checkpoint_interval_ms), "30000", 1, INT32_MAX,
      .help = "The longest time between checkpoints, which free the journal and deleted files."},
     {"disk.reserve.bytes", SETTING_LONG, FIELD(disk_reserve_bytes), "67108864", 0, INT64_MAX,

@@ -22,6 +22,7 @@ struct file_journal {
     uint32_t file_bytes; /* Of new files. */
     unsigned file_flags;
     bool (*take_space)(void *context, size_t size);
+    void (*bypass)(void *context, struct list *entries);
     void *context;
     struct job *checkpoint;
     struct job commit_job, spare_job;
@@ -179,6 +180,7 @@ static void take_late_waits_locked(struct file_journal *journal) {
 }
 
 static void commit(struct file_journal *journal) {
+    if (journal->bypass != NULL) journal->bypass(journal->context, &journal->writer.unwritten);
     frame_writer_commit(&journal->writer);
     mutex_lock(&journal->mutex);
     record_position_locked(journal);
@@ -271,7 +273,7 @@ static uint64_t submit(struct journal *base, struct journal_entry *entry) {
     LOCK_SCOPE(&journal->mutex);
     entry->seq = entry->head_bytes > 0 ? ++journal->position.seq : journal->position.seq;
     list_append(&journal->queue, &entry->link);
-    journal->arrivals.size_bytes += entry->body == NULL ? 0 : entry->body->size;
+    journal->arrivals.size_bytes += entry->body_bytes;
     journal->is_corked_addition = true;
     if (journal->cork_count == 0) wake_locked(journal);
     return entry->seq;
@@ -386,6 +388,7 @@ static struct file_journal *journal_new(const struct file_journal_options *optio
     journal->file_bytes = (uint32_t)(file_bytes - file_bytes % DISK_BLOCK_BYTES);
     journal->file_flags = options->is_often_synced ? FILE_DIRECT : FILE_EXISTING;
     journal->take_space = options->take_space;
+    journal->bypass = options->bypass;
     journal->context = options->context;
     journal->writer.secret = options->secret;
     journal->writer.use = options->first_use;

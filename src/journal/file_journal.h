@@ -21,6 +21,9 @@ struct file_journal_options {
     struct journal_reader *reader;
     /* Asked before the journal grows. It takes its first two files whatever the answer. */
     bool (*take_space)(void *context, size_t size);
+    /* Called before a commit, with the entries that are not written yet. It must clear `is_bulky`
+     * on at least the first that has it, and may shorten that record as it does. May block. */
+    void (*bypass)(void *context, struct list *entries);
     void *context;
 };
 

@@ -58,7 +58,7 @@ static void copy_part(struct bytes part, size_t part_pos, const struct fragment 
 
 static void add_fragment(struct frame_writer *writer, struct journal_entry *entry,
                          struct writer *out) {
-    struct bytes body = entry->body == NULL ? (struct bytes){0} : chunk_bytes(entry->body);
+    struct bytes body = bytes_at(entry->body == NULL ? NULL : entry->body->data, entry->body_bytes);
     size_t record_bytes = entry->head_bytes + body.size;
     size_t room = out->capacity - out->size - FRAGMENT_HEADER_BYTES;
     struct fragment fragment = {
@@ -74,13 +74,13 @@ static void add_fragment(struct frame_writer *writer, struct journal_entry *entr
     if (writer->record_pos == record_bytes) finish_entry(writer, entry);
 }
 
-/* The next entry that is a record. Those before it only wait. */
+/* The next entry that is a record, if its form is settled. Those before it only wait. */
 static struct journal_entry *next_record(struct frame_writer *writer) {
     struct journal_entry *entry = NULL;
     while ((entry = next_entry(writer)) != NULL && entry->head_bytes == 0) {
         finish_entry(writer, entry);
     }
-    return entry;
+    return entry != NULL && entry->is_bulky ? NULL : entry;
 }
 
 static size_t write_frame(struct frame_writer *writer) {

@@ -36,5 +36,5 @@ void frame_writer_begin_file(struct frame_writer *writer, struct file *file, uin
 void frame_writer_end_file(struct frame_writer *writer);
 
 /* Moves entries from `unwritten` to `written`, until there are none, or a commit's worth has been
- * written, or it needs a file. Then syncs if any of them needs that. */
+ * written, or the next is bulky, or it needs a file. Then syncs if any of them needs that. */
 void frame_writer_commit(struct frame_writer *writer);

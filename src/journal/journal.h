@@ -23,6 +23,8 @@ struct journal_entry {
     uint8_t head[JOURNAL_HEAD_BYTES_MAX];
     size_t head_bytes;
     struct chunk *body; /* May be NULL. Borrowed. */
+    size_t body_bytes;  /* How much of it the record has. */
+    bool is_bulky;      /* The journal may ask for its body to be stored elsewhere. */
     enum journal_need need;
     /* Runs on a worker, under no lock, in order. May free the entry. The tasks that it adds to
      * `wake` are posted once the whole group is complete. */

@@ -23,6 +23,18 @@ void change_encode_head(const struct change *change, struct writer *out) {
     }
 }
 
+size_t change_make_reference(uint8_t head[CHANGE_HEAD_BYTES_MAX]) {
+    CHECK(head[0] == CHANGE_APPEND);
+    head[0] = CHANGE_APPEND_BY_REFERENCE;
+    return BATCH_HEADER_BYTES;
+}
+
+static bool set_reference(struct change *change, struct bytes header, struct error *err) {
+    if (!batch_header_parse(header, &change->header, err)) return false;
+    return (header.size == BATCH_HEADER_BYTES && !(change->header.attributes & BATCH_CONTROL)) ||
+           error_set(err, ERR_INVALID, "a reference is not the header of a batch of records");
+}
+
 bool change_set_batch(struct change *change, struct bytes batch, struct error *err) {
     change->batch = batch;
     if (!batch_header_parse(batch, &change->header, err)) return false;
@@ -42,13 +54,16 @@ static bool decode_append(struct reader *in, struct blob_resolver *blobs, struct
     if (blob_id == 0) reader_fail(in, "an append names no blob");
     if (!reader_check(in, err)) return false;
     out->blob = blobs->resolve(blobs, blob_id);
-    return change_set_batch(out, reader_bytes(in, reader_left(in)), err);
+    struct bytes rest = reader_bytes(in, reader_left(in));
+    return in->data[0] == CHANGE_APPEND ? change_set_batch(out, rest, err)
+                                        : set_reference(out, rest, err);
 }
 
 bool change_decode(struct bytes record, struct blob_resolver *blobs, struct change *out,
                    struct error *err) {
     struct reader in = reader_of(record);
-    *out = (struct change){.kind = reader_u8(&in)};
+    uint8_t kind = reader_u8(&in);
+    *out = (struct change){.kind = kind == CHANGE_APPEND_BY_REFERENCE ? CHANGE_APPEND : kind};
     out->log_id = reader_u64(&in);
     switch (out->kind) {
     case CHANGE_CREATE: out->epoch = reader_i32(&in); break;

@@ -18,6 +18,10 @@ enum change_kind {
     CHANGE_REPLACE = 9,
 };
 
+/* Stored in place of CHANGE_APPEND if the record has only the batch's header. The blob's file was
+ * synced up to the batch's end before the record was written. */
+enum { CHANGE_APPEND_BY_REFERENCE = 10 };
+
 /* Each kind uses a few of the fields. */
 struct change {
     enum change_kind kind;
@@ -32,7 +36,7 @@ struct change {
 
     struct blob_handle *blob; /* APPEND, as is the rest. If it is not the active blob, it is new. */
     enum index_choice index_choice;
-    struct bytes batch;
+    struct bytes batch; /* Null if it was stored by reference. */
     struct batch_header header;
     struct marker marker; /* Of a control batch. */
 };
@@ -41,6 +45,10 @@ enum { CHANGE_HEAD_BYTES_MAX = 32 };
 
 /* A change is stored as a short head, and then its batch, edit, state or version. */
 void change_encode_head(const struct change *change, struct writer *out);
+
+/* Turns the head of an append that is no marker into one by reference. Returns how many bytes of
+ * the batch must follow it. */
+size_t change_make_reference(uint8_t head[CHANGE_HEAD_BYTES_MAX]);
 
 /* Sets the batch, and the header and marker that are read from it. */
 MUST_USE bool change_set_batch(struct change *change, struct bytes batch, struct error *err);

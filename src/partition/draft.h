@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "blob/blob_table.h"
 #include "partition/crossings.h"
 #include "store/store.h"
 
@@ -30,10 +31,6 @@ MUST_USE bool draft_last_time(const struct log_state *draft, struct store *store
  * that time, so that it is not newer than the ones that follow. */
 MUST_USE bool draft_reach(struct log_state *draft, struct store *store, int64_t end,
                           int64_t wall_ms, struct error *err);
-
-struct blob_ids {
-    ARRAY_FIELDS(uint64_t);
-};
 
 /* Adds the blobs that may hold bytes of a record in the range, whether or not an extent covers
  * them. It looks only at the extents that begin below `end`. */

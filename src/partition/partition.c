@@ -29,9 +29,9 @@ struct partition {
 
 /* A change that is accepted and not yet durable. */
 struct pending {
-    struct journal_entry entry;
+    struct log_entry entry;
     struct partition *partition; /* Owned reference, as is the entry's body. */
-    struct view view;
+    struct view view;            /* It also keeps the entry's blob. */
     struct task *durable;
 };
 
@@ -146,7 +146,7 @@ void watch_stop(struct watch *watch) {
 }
 
 static void publish(struct journal_entry *entry, struct list *wake) {
-    struct pending *pending = CONTAINER_OF(entry, struct pending, entry);
+    struct pending *pending = CONTAINER_OF(entry, struct pending, entry.journal);
     struct partition *partition = pending->partition;
     mutex_lock(&partition->log->mutex);
     if (!partition->is_dropped) {
@@ -167,7 +167,7 @@ static void publish(struct journal_entry *entry, struct list *wake) {
 static void accept_locked(struct partition *partition, struct change *change, struct chunk *body,
                           struct task *durable) {
     struct pending *pending = MEM_NEW(struct pending);
-    pending->entry.complete = publish;
+    pending->entry.journal.complete = publish;
     pending->partition = partition_ref(partition);
     pending->durable = durable;
     change->log_id = partition->log->id;

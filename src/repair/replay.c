@@ -28,7 +28,9 @@ static void append(struct image *image, struct image_log *log, struct change *ch
     struct placement placement = image_apply(log, change);
     struct image_blob *blob = image_blob_of(placement.blob);
     blob->was_used = blob->has_grown = true;
-    add_tail(image, blob, SPOOL_DATA, placement.pos, change->batch);
+    if (!bytes_is_null(change->batch)) {
+        add_tail(image, blob, SPOOL_DATA, placement.pos, change->batch);
+    }
     if (placement.choice == INDEX_SKIP) return;
     uint8_t *entry = arena_alloc_raw(&image->arena, INDEX_ENTRY_BYTES);
     index_entry_encode(&placement.entry, entry);
@@ -154,6 +156,8 @@ static void place_append(struct image *image, struct image_log *log, struct chan
                      change->blob->id != log->diverted_id && change->index_choice == INDEX_SKIP;
     if (change->blob == log->state.active.blob || may_begin) {
         append(image, log, change);
+    } else if (bytes_is_null(change->batch)) { /* Where it is in its blob is no longer known. */
+        add_hole(image, log, change->blob, batch_end_offset(&change->header));
     } else {
         append_diverted(image, log, *change);
     }
@@ -165,7 +169,9 @@ static bool is_confirmed(struct image *image, const struct salvaged_record *reco
     const struct salvaged_record *end = image->records.items + image->records.count;
     for (record++; record < end; record++) {
         struct reader in = reader_of(record->bytes);
-        if (reader_u8(&in) != CHANGE_APPEND || reader_u64(&in) != change->log_id) continue;
+        uint8_t kind = reader_u8(&in);
+        if (kind != CHANGE_APPEND && kind != CHANGE_APPEND_BY_REFERENCE) continue;
+        if (reader_u64(&in) != change->log_id) continue;
         AUTO(change) next = {0};
         struct error err;
         return change_decode(record->bytes, &image->resolver, &next, &err) &&
@@ -205,8 +211,9 @@ static bool replay_doubtful(struct replay *replay, const struct salvaged_record 
         replay->unknown_seq = record->seq;
         return true;
     }
-    bool is_intact =
-        is_whole && batch_crc_matches(change.batch, header) && has_likely_epoch(image, log, header);
+    bool is_intact = is_whole && !bytes_is_null(change.batch) &&
+                     batch_crc_matches(change.batch, header) &&
+                     has_likely_epoch(image, log, header);
     int64_t offset = is_intact ? header->base_offset : batch_end_offset(header);
     if (!approach(image, log, change.blob, offset, err)) return false;
     if (log->state.offsets.end < offset) add_hole(image, log, change.blob, offset);

@@ -21,7 +21,7 @@ struct store {
 
     struct job checkpoint_job, flush_job, space_job;
     _Atomic enum error_code checkpoint_failure, flush_failure;
-    atomic_uint_fast64_t checkpoint_count;
+    atomic_uint_fast64_t checkpoint_count, bypassed_bytes;
     atomic_uint_fast64_t checkpoint_ticket, checkpointed_ticket;
     struct task stop_task;
     int stop_step;

@@ -2,6 +2,7 @@
  * incarnation. It leaves the directory so that a crash at any point changes nothing. */
 #include "base/logger.h"
 #include "journal/file_journal.h"
+#include "store/bypass.h"
 #include "store/internal.h"
 #include "store/sqlite_checkpoints.h"
 
@@ -126,8 +127,13 @@ static bool replay_change(struct recovery *recovery, const struct change *change
     store_mark_changed(store, log);
     AUTO(chunk) *batch = NULL;
     if (change->kind == CHANGE_APPEND) {
-        batch = chunk_copy(store->options.tails, change->batch);
         if (is_first_append(change)) hold_blob(recovery, change->blob->id);
+        if (!bytes_is_null(change->batch)) {
+            batch = chunk_copy(store->options.tails, change->batch);
+        } else if (!blob_flush_data(blob_of(change->blob), err)) {
+            /* The file has the tail already. It is written only to mend any damage there. */
+            recovery->is_flush_failing = true;
+        }
     }
     if (stored_log_apply(log, change, batch, seq) && !recovery->is_flush_failing) {
         /* On a full disk the tails stay in memory, since only a running broker can make room. */
@@ -148,8 +154,13 @@ static bool read_record(struct journal_reader *reader, uint64_t seq, struct byte
     return error_wrap(err, "record %" PRIu64, seq);
 }
 
-static bool take_space(void *space, size_t size) {
-    return space_take(space, size);
+static bool take_space(void *context, size_t size) {
+    struct store *store = context;
+    return space_take(&store->space, size);
+}
+
+static void bypass(void *store, struct list *entries) {
+    bypass_entries(store, entries);
 }
 
 static bool open_journal(struct recovery *recovery, uint32_t incarnation, struct error *err) {
@@ -165,7 +176,8 @@ static bool open_journal(struct recovery *recovery, uint32_t incarnation, struct
         .position = store->facts.position,
         .reader = &recovery->journal_reader,
         .take_space = take_space,
-        .context = &store->space,
+        .bypass = bypass,
+        .context = store,
     };
     return file_journal_open(&options, &store->journal, err);
 }

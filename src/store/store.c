@@ -97,6 +97,19 @@ bool store_open(const struct store_options *options, struct store **out, struct 
     return true;
 }
 
+static bool reconcile_blobs(struct store *store, struct error *err) {
+    struct blob_ids unindexed = {0};
+    for (const struct stored_log *log = store->logs; log != NULL; log = log->hh.next) {
+        const struct extent *active = &log->state.active;
+        if (active->blob != NULL && active->index_count == 0) {
+            *ARRAY_PUSH(&unindexed) = active->blob->id;
+        }
+    }
+    bool is_reconciled = blob_table_reconcile(store->blobs, &unindexed, err);
+    ARRAY_DEINIT(&unindexed);
+    return is_reconciled;
+}
+
 bool store_start(struct store *store, struct error *err) {
     for (struct stored_log *log = store->logs, *next = NULL; log != NULL; log = next) {
         next = log->hh.next;
@@ -104,7 +117,7 @@ bool store_start(struct store *store, struct error *err) {
         LOCK_SCOPE(&log->mutex);
         stored_log_drop_locked(log);
     }
-    if (!blob_table_reconcile(store->blobs, err)) {
+    if (!reconcile_blobs(store, err)) {
         return error_wrap(err, "%sdata directory %s", err->code == ERR_DAMAGED ? "damaged " : "",
                           store->options.dir);
     }
@@ -309,6 +322,9 @@ void store_write_metrics(struct store *store, struct writer *page) {
                     (double)store->checkpoint_count);
     metrics_gauge(page, "varve_storage_failing", "1 while checkpoints or writes to blobs fail.",
                   write_failure(store) != ERR_NONE);
+    metrics_counter(page, "varve_journal_bypassed_bytes_total",
+                    "Bytes of batches that were written only to their blobs.",
+                    (double)store->bypassed_bytes);
     space_write_metrics(&store->space, page);
     journal_write_metrics(store->journal, page);
     blob_table_write_metrics(store->blobs, page);

@@ -29,6 +29,7 @@ struct store_options {
     struct budget *tails; /* For batches not yet in their blobs' files. Must outlive the store. */
     enum store_durability durability;
     int64_t journal_bytes; /* At least 128 KiB. */
+    int64_t bypass_bytes;  /* See bypass.h. 0 for never. */
     int64_t checkpoint_interval_ms;
     int64_t reserve_bytes; /* Disk space that is kept from producers. */
     size_t open_files_max; /* Of blobs. Each running worker may briefly hold one more. */

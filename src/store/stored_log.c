@@ -1,6 +1,7 @@
 /* A checkpoint must show all logs as they were at one point in the journal, its cut, without
  * stopping them. So the cut only marks each changed log as owing a capture. Whoever takes that
  * log's lock next, the checkpoint or a writer, encodes its state before anything changes it. */
+#include "store/bypass.h"
 #include "store/internal.h"
 
 _Static_assert((int)CHANGE_HEAD_BYTES_MAX <= (int)JOURNAL_HEAD_BYTES_MAX, "a head must fit");
@@ -63,13 +64,18 @@ bool stored_log_apply(struct stored_log *log, const struct change *change, struc
 }
 
 void stored_log_change_locked(struct stored_log *log, const struct change *change,
-                              struct chunk *body, struct journal_entry *entry) {
+                              struct chunk *body, struct log_entry *log_entry) {
     struct store *store = log->store;
+    struct journal_entry *entry = &log_entry->journal;
     CHECK(!log->is_dropped);
     struct writer head = writer_over(entry->head, sizeof entry->head);
     change_encode_head(change, &head);
     entry->head_bytes = head.size;
     entry->body = body;
+    entry->body_bytes = body == NULL ? 0 : body->size;
+    bool is_bulky = entry->is_bulky = bypass_is_candidate(store, change);
+    log_entry->log = log;
+    log_entry->blob = change->blob;
     bool may_be_lost = change->kind == CHANGE_APPEND && store->options.durability == STORE_OS;
     entry->need = may_be_lost ? JOURNAL_WRITTEN : JOURNAL_SYNCED;
 
@@ -80,7 +86,12 @@ void stored_log_change_locked(struct stored_log *log, const struct change *chang
     mutex_unlock(&store->mutex);
 
     if (owes_capture) capture_locked(log);
-    if (stored_log_apply(log, change, body, seq)) job_request(&store->flush_job);
+    if (!stored_log_apply(log, change, body, seq)) return;
+    if (is_bulky && !blob_table_is_crowded(store->blobs)) {
+        log_entry->is_flush_due = true; /* A flush beside the commit's own would write it again. */
+    } else {
+        job_request(&store->flush_job);
+    }
 }
 
 /* It needs no record: a log that comes back is dropped again, since nothing binds it. */
@@ -101,7 +112,7 @@ void stored_log_drop_locked(struct stored_log *log) {
 
 static void free_entry(struct journal_entry *entry, struct list *wake) {
     chunk_unref(entry->body);
-    mem_free(entry);
+    mem_free(CONTAINER_OF(entry, struct log_entry, journal));
 }
 
 /* Takes `state` and `body`. */
@@ -109,8 +120,8 @@ static struct stored_log *begin_log(struct store *store, struct log_state *state
                                     const struct change *change, struct chunk *body) {
     struct stored_log *log = store_add_log(store, state);
     refcount_add(&log->refs);
-    struct journal_entry *entry = MEM_NEW(struct journal_entry);
-    entry->complete = free_entry;
+    struct log_entry *entry = MEM_NEW(struct log_entry);
+    entry->journal.complete = free_entry;
     LOCK_SCOPE(&log->mutex);
     stored_log_change_locked(log, change, body, entry);
     return log;

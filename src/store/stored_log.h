@@ -23,6 +23,14 @@ struct stored_log {
     bool is_claimed;
 };
 
+/* A change on its way through the journal. */
+struct log_entry {
+    struct journal_entry journal;
+    struct stored_log *log; /* Of a bulky append. Both are borrowed until it completes. */
+    struct blob_handle *blob;
+    bool is_flush_due; /* Unless it bypasses the journal. */
+};
+
 /* Both give a new reference. A claim, of a recovered log, fails if there is none of that id. */
 struct stored_log *stored_log_create(struct store *store);
 struct stored_log *stored_log_claim(struct store *store, uint64_t id);
@@ -37,7 +45,7 @@ void stored_log_unref(struct stored_log *log);
  * submits `entry`, whose `complete` the caller has set, and which cannot run before the unlock if
  * it takes the lock. */
 void stored_log_change_locked(struct stored_log *log, const struct change *change,
-                              struct chunk *body, struct journal_entry *entry);
+                              struct chunk *body, struct log_entry *entry);
 
 void stored_log_drop_locked(struct stored_log *log);
 

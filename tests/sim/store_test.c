@@ -49,6 +49,7 @@ static void run_round(struct store_rig *rig, struct prng *prng) {
     }
     enum sim_reboot kind = prng_index(prng, 2);
     store_rig_crash(rig, kind);
+    rig->options.bypass_bytes = prng_chance(prng, 30) ? 0 : prng_between(prng, 1000, 20000);
     rig->sim->disk.faults.crashing_call = 0;
     assert_ok(store_rig_open(rig, &err));
 
@@ -133,6 +134,46 @@ static void a_missing_file_stops_the_start(void **state) {
         remove_file(rig, path);
         assert_fails(store_rig_open(rig, &err), ERR_DAMAGED, text);
     }
+}
+
+/* An upload takes the whole file, and would fail for ever. */
+static void a_torn_index_of_lost_batches_is_removed(void **state) {
+    AUTO(store_rig) *rig = open_rig(test_seed());
+    commit_each(rig, 1, 100);
+    store_rig_close(rig);
+    const char *data_path = sim_disk_path(&rig->sim->disk, ".data", 0);
+    AUTO_FREE char *path = mem_format("%.*s.index", (int)strlen(data_path) - 5, data_path);
+    struct file *file = NULL;
+    assert_ok(disk_open(rig->sim->host.disk, path, FILE_CREATE, &file, &err));
+    assert_ok(file_write(file, 0, bytes_of("what a power cut left of the first entries"), &err));
+    assert_ok(file_sync(file, &err));
+    file_close(file);
+    assert_ok(disk_sync_dir(rig->sim->host.disk, "/data/blobs", &err));
+
+    assert_ok(store_rig_open(rig, &err));
+    store_rig_crash(rig, SIM_POWER_CUT);
+    assert_int_equal(sim_disk_file_count(&rig->sim->disk, ".index"), 0);
+}
+
+static void bulk_is_written_once_and_survives_a_power_cut(void **state) {
+    AUTO(store_rig) *rig = store_rig_new(test_seed());
+    rig->options.bypass_bytes = 50000;
+    rig->tails.limit_bytes = 8 * MIB;
+    assert_ok(store_rig_open(rig, &err));
+    commit_each(rig, 1, 100);
+    uint64_t start_bytes = rig->sim->disk.written_bytes;
+    for (int i = 0; i < 10; i++) {
+        commit_each(rig, 1, 100);
+        for (int j = 0; j < 10; j++) store_rig_append_value(rig, 0, 20000);
+        store_rig_settle(rig);
+    }
+    assert_in_range(rig->sim->disk.written_bytes - start_bytes, 2000000, 2300000);
+    commit_each(rig, 1, 100);
+    AUTO(writer) before = content_of(rig, 0);
+    store_rig_crash(rig, SIM_POWER_CUT);
+    assert_ok(store_rig_open(rig, &err));
+    AUTO(writer) after = content_of(rig, 0);
+    assert_bytes_equal(writer_result(&before), writer_result(&after));
 }
 
 static void data_without_its_checkpoint_is_left_alone(void **state) {
@@ -320,6 +361,8 @@ int main(void) {
         cmocka_unit_test(a_bad_frame_that_was_synced_stops_the_start),
         cmocka_unit_test(a_bad_last_frame_is_the_torn_tail),
         cmocka_unit_test(a_missing_file_stops_the_start),
+        cmocka_unit_test(a_torn_index_of_lost_batches_is_removed),
+        cmocka_unit_test(bulk_is_written_once_and_survives_a_power_cut),
         cmocka_unit_test(data_without_its_checkpoint_is_left_alone),
         cmocka_unit_test(a_newer_journal_is_refused),
         cmocka_unit_test(a_second_store_cannot_open_the_directory),

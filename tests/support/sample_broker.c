@@ -22,6 +22,7 @@ struct sample_broker *sample_broker_new(uint64_t seed, struct sim_volume *volume
     settings->data_dir = SAMPLE_DIR;
     settings->memory_bytes = 4 * MIB;
     settings->journal_bytes = MIB;
+    settings->journal_bypass_bytes = 3000;
     settings->disk_reserve_bytes = 64 * KIB;
     settings->partition_count_max = 64;
     settings->inflated_batch_bytes_max = MIB;

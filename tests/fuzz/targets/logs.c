@@ -147,6 +147,7 @@ static void run_log_state(struct bytes input) {
 }
 
 static void write_log_state_seeds(struct seeds *seeds) {
+    enum { APPEND_HEAD_BYTES = 26 };
     AUTO(log_state) state = {0};
     log_state_init(&state, 1, 0);
     for (int step = 0; step < 8; step++) {
@@ -167,6 +168,7 @@ static void write_log_state_seeds(struct seeds *seeds) {
                        step == 2   ? BATCH_CONTROL
                        : step == 0 ? 0
                                    : BATCH_TRANSACTIONAL);
+            if (step == 0) record.size = APPEND_HEAD_BYTES + change_make_reference(record.data);
         }
         AUTO(writer) encoded = {0};
         AUTO(writer) out = {0};

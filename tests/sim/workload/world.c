@@ -45,6 +45,7 @@ void world_vary_settings(struct world *world) {
         may_skip_syncs && prng_chance(prng, 80) ? DURABILITY_OS : DURABILITY_FSYNC;
     settings->memory_bytes = choose_scale(prng, 128 * KIB, 6);
     settings->journal_bytes = choose_scale(prng, 128 * KIB, 4);
+    settings->journal_bypass_bytes = prng_chance(prng, 20) ? 0 : choose_scale(prng, 128, 8);
     settings->checkpoint_interval_ms = choose_scale(prng, 40, 7);
     settings->disk_reserve_bytes = choose_scale(prng, MIB, 1);
 }
