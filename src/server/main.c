@@ -6,6 +6,7 @@
 #include "os/latch.h"
 #include "os/process.h"
 #include "os/real_host.h"
+#include "os/supervisor.h"
 #include "server/command_line.h"
 #include "server/first_topics.h"
 #include "server/server.h"
@@ -23,7 +24,7 @@ enum {
     BLOB_DESCRIPTOR_COUNT_MAX = 16384,
     QUIET_CHECK_INTERVAL_S = 2,
     QUIET_CPU_US_MAX = 60000, /* In one interval. Idle consumers still poll. */
-    STOP_TIMEOUT_S = 60,
+    STOP_TIMEOUT_S = 60,      /* The supervisors in packaging/ must wait longer. */
 };
 
 struct daemon {
@@ -75,6 +76,12 @@ static void log_ready(const struct daemon *daemon) {
     logger_info("varved %s is ready after %" PRId64 " ms: clients on %.*s, data in %s",
                 VARVE_VERSION, (clock_now_us(daemon->host.clock) - daemon->began_us) / 1000,
                 (int)addresses.size, (const char *)addresses.data, daemon->settings->data_dir);
+}
+
+static void tell_supervisor(const char *state) {
+    struct error err;
+    if (supervisor_notify(state, &err)) return;
+    logger_warn("cannot tell the supervisor %s: %s", state, err.text);
 }
 
 /* Meanwhile gives memory back to the system whenever the broker is quiet. */
@@ -130,9 +137,11 @@ static void serve(struct daemon *daemon) {
     };
     if (daemon->admin != NULL) admin_begin_serving(daemon->admin, &sources);
     log_ready(daemon);
+    tell_supervisor("READY=1");
     int number = wait_for_stop_signal(daemon);
     logger_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     latch_call(daemon->host.executor, 0, set_stop_deadline, daemon);
+    tell_supervisor("STOPPING=1");
     if (daemon->admin != NULL) admin_end_serving(daemon->admin);
     server_stop(daemon->server);
 }
