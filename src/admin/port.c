@@ -77,7 +77,8 @@ static void log_tls_failure(struct bufferevent *stream) {
     struct socket_address client;
     tls_explain(tls_streams.get_ssl(stream), code, &cause);
     socket_peer_address(bufferevent_getfd(stream), &client);
-    logger_info("TLS failed on the admin port for %s: %s", client.host, cause.text);
+    const char *who = client.host[0] != 0 ? client.host : "a client that has left";
+    logger_info("TLS failed on the admin port for %s: %s", who, cause.text);
 }
 
 static void review_within(struct admin_port *port, int64_t delay_ms) {
