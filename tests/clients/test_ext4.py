@@ -175,6 +175,7 @@ def test_power_cuts_lose_no_acknowledged_write(volume, broker):
         unsynced_losses += not witness.exists() or witness.read_bytes() != b"x"
         witness.unlink(missing_ok=True)
         broker.settings["checkpoint.interval.ms"] = random.choice((20, 200, 30_000))
+        broker.settings["journal.bypass.bytes"] = random.choice((0, 20_000))
         broker.start()
         with Connection(broker) as raw:
             committed = raw.committed("g", "t")
