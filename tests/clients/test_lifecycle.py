@@ -146,7 +146,8 @@ def test_metrics_parse_and_count_what_happened(varve, raw, topic):
     assert total("varve_requests_total", "Produce") == 1
     assert total("varve_produced_records_total") == 3
     assert total("varve_request_errors_total", "OFFSET_OUT_OF_RANGE") == 1
-    assert total("varve_memory_limit_bytes") == 256 << 20
+    limits = "varve_memory_limit_bytes"
+    assert total(limits) - total(limits, "logins") == 256 << 20
 
 
 @pytest.mark.parametrize(
