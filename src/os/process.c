@@ -91,9 +91,10 @@ size_t process_raise_open_files_max(void) {
 void process_tune_allocator(void) {
 #ifdef __GLIBC__
     /* Buffers are made on one thread and freed on another, so each further arena keeps a peak of
-     * its own. Mapping a buffer afresh costs more in page faults than all the work done on it. */
+     * its own. Mapping a buffer afresh costs more in page faults than all the work done on it;
+     * but the holes that huge ones leave in the heap would soon pass the memory budget. */
     mallopt(M_ARENA_MAX, (process_core_count() + CORES_FOR_EACH_ARENA - 1) / CORES_FOR_EACH_ARENA);
-    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_MMAP_THRESHOLD, 12 * MIB);
     mallopt(M_TRIM_THRESHOLD, 64 * MIB);
 #endif
 }
