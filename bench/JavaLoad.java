@@ -35,7 +35,7 @@ public final class JavaLoad {
             Map<String, Object> settings = new HashMap<>(Map.of(
                     "bootstrap.servers", options.get("bootstrap"), "acks", "all",
                     "enable.idempotence", true, "retry.backoff.ms", 5,
-                    "linger.ms", 1000, // A write ends with a flush or commit, which does not linger.
+                    "linger.ms", 1000, // A write ends with a flush, which does not linger.
                     "batch.size", 1024));
             if (isTransactional) settings.put("transactional.id", topic + "-" + number);
             producer = new KafkaProducer<>(
@@ -48,8 +48,8 @@ public final class JavaLoad {
             var results = partitions.mapToObj(partition -> producer.send(new ProducerRecord<>(
                     topic, partition, null, value(number, partition, sentCounts[partition]++))))
                     .toList();
+            producer.flush(); // Or else the client's commit can overtake its own batches.
             if (isTransactional) producer.commitTransaction();
-            else producer.flush();
             for (var result : results) result.get();
         }
 
