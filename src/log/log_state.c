@@ -235,7 +235,8 @@ static bool is_consistent(const struct log_state *state) {
         sealed_end_max = state->active.offsets.start;
         if (state->active.offsets.end != offsets.end || sealed_end_max >= offsets.end) return false;
     }
-    return version_find(state->version, sealed_end_max) == version_extent_count(state->version);
+    return sealed_end_max >= 0 &&
+           version_find(state->version, sealed_end_max) == version_extent_count(state->version);
 }
 
 bool log_state_decode(struct bytes bytes, struct blob_resolver *blobs, struct log_state *out,

@@ -226,6 +226,34 @@ static void a_plan_counts_no_bytes_past_its_range(void **state) {
     }
 }
 
+struct one_blob {
+    struct blob_resolver resolver;
+    struct blob_handle *blob;
+};
+
+static struct blob_handle *resolve_any(struct blob_resolver *resolver, uint64_t id) {
+    return blob_handle_ref(CONTAINER_OF(resolver, struct one_blob, resolver)->blob);
+}
+
+static void a_state_whose_growing_extent_starts_below_zero_is_refused(void **state) {
+    AUTO(log_model) model = open_with_fifty_records();
+    AUTO(held_view) held = log_model_hold(&model);
+    struct one_blob blobs = {{resolve_any}, held.view.active.blob};
+    struct error err;
+    for (int64_t start = 0; start >= -1; start--) {
+        AUTO(log_state) stored = {0};
+        log_state_init(&stored, 1, 0);
+        stored.active = extent_copy(&held.view.active);
+        stored.active.offsets.start = start;
+        stored.offsets.end = stored.active.offsets.end;
+        AUTO(writer) encoded = {0};
+        log_state_encode(&stored, &encoded);
+        AUTO(log_state) loaded = {0};
+        bool is_loaded = log_state_decode(writer_result(&encoded), &blobs.resolver, &loaded, &err);
+        assert_int_equal(is_loaded, start == 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plan_counts_no_bytes_past_its_range),
@@ -233,6 +261,7 @@ int main(void) {
         cmocka_unit_test(the_last_batch_that_is_left_reaches_the_end),
         cmocka_unit_test(a_log_that_loses_all_its_records_ends_in_an_empty_batch),
         cmocka_unit_test(adjacent_gaps_join),
+        cmocka_unit_test(a_state_whose_growing_extent_starts_below_zero_is_refused),
         cmocka_unit_test(appends_go_on_at_the_old_end_in_a_new_blob),
         cmocka_unit_test(a_cut_inside_a_compressed_batch_rewrites_only_that_batch),
         cmocka_unit_test(a_patch_can_be_cut_again_after_its_hole),
