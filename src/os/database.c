@@ -51,6 +51,12 @@ static bool check(struct database *database, int code, struct error *err) {
     /* SQLite allocates after it has synced a commit, so this one may have been applied. */
     if (code == SQLITE_NOMEM) executor_halt(database->vfs.executor, err);
     database_rollback(database);
+    if (err->code == ERR_NO_SPACE && database->is_serving) {
+        /* The next try can then write the log from its start, in space that it has already. */
+        (void)sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_RESTART, NULL,
+                                        NULL);
+        disk_failure->code = ERR_NONE;
+    }
     return false;
 }
 

@@ -150,6 +150,22 @@ static void a_full_disk_refuses_a_commit_and_recovers(void **state) {
     require(!sim->has_crashed);
 }
 
+/* Or else nothing could be deleted to make room. */
+static void commits_that_need_no_new_pages_go_on_while_the_disk_stays_full(void **state) {
+    AUTO(sim_host) *sim = new_host(test_seed());
+    AUTO(database) *database = NULL;
+    assert_ok(open_database(sim, &database, &err));
+    for (int stamp = 1; stamp < 4; stamp++) assert_ok(write_stamp(database, stamp, 100, &err));
+    sim->disk.faults.capacity_bytes = sim_volume_used_bytes(sim->disk.volume) + 64 * KIB;
+    assert_fails(write_stamp(database, 4, 100 * KIB, &err), ERR_NO_SPACE, PATH);
+    sim->disk.faults.capacity_bytes = sim_volume_used_bytes(sim->disk.volume);
+    for (int stamp = 5; stamp < 100; stamp++) {
+        if (!write_stamp(database, stamp, 100, &(struct error){0}))
+            assert_ok(write_stamp(database, stamp, 100, &err));
+        assert_int_equal(read_stamp(database), stamp);
+    }
+}
+
 static void the_log_stays_bounded(void **state) {
     AUTO(sim_host) *sim = new_host(test_seed());
     AUTO(database) *database = NULL;
@@ -217,6 +233,7 @@ int main(void) {
         cmocka_unit_test(a_failed_statement_rolls_its_transaction_back),
         cmocka_unit_test(refuses_files_that_it_cannot_read),
         cmocka_unit_test(a_full_disk_refuses_a_commit_and_recovers),
+        cmocka_unit_test(commits_that_need_no_new_pages_go_on_while_the_disk_stays_full),
         cmocka_unit_test(the_log_stays_bounded),
         cmocka_unit_test(commits_are_atomic_and_their_outcome_holds_over_faults),
     };
