@@ -49,6 +49,15 @@ static bool has_offsets_within(const struct batch_header *header, int64_t start,
            header->last_offset_delta < end - header->base_offset;
 }
 
+/* To every log that holds the batch. A snapshot may know fewer epochs than its topic. */
+static bool is_epoch_known(const struct check *check, uint64_t pos, int32_t epoch) {
+    ARRAY_EACH(use, &check->copy.blob->uses) {
+        bool holds_it = use->extent.start_pos <= pos && pos < use->extent.end_pos;
+        if (holds_it && epoch > log_state_epoch(&use->log->state)) return false;
+    }
+    return epoch >= 0;
+}
+
 /* What the broker would refuse the batch for, or NULL. */
 static const char *judge(struct check *check, struct blob_place place, bool may_skip,
                          struct batch_header *header) {
@@ -64,10 +73,8 @@ static const char *judge(struct check *check, struct blob_place place, bool may_
         is_last != (batch_end_offset(header) == extent->offsets.end)) {
         return "a batch has the wrong offsets";
     }
-    if (header->leader_epoch < 0 ||
-        header->leader_epoch > log_state_epoch(&check->use->log->state)) {
+    if (!is_epoch_known(check, place.pos, header->leader_epoch))
         return "a batch has an unknown epoch";
-    }
     return blob_copy_crc_matches(&check->copy, place.pos, header) ? NULL : "a batch has a bad CRC";
 }
 
