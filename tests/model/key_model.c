@@ -183,6 +183,9 @@ static void see_batch(struct sighting *seen, const struct log_scan *scan) {
     for (struct record record; record_cursor_next(&cursor, &record);) {
         if (record.offset < seen->view.bounds.start) continue;
         const struct keyed_item *item = &seen->model->items.items[record.offset];
+        /* A cut of the log's end leaves a marker of no producer there, if a marker is before it. */
+        if (item->is_cut && (header->attributes & BATCH_CONTROL) && header->producer_id == 0)
+            continue;
         if (!item->is_present) test_fail("offset %" PRId64 " has come back", record.offset);
         seen->has_record[record.offset] = true;
         seen->horizons[record.offset] =

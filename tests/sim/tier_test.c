@@ -244,7 +244,9 @@ a_topic_deleted_in_an_upload_or_compaction_leaves_no_object_after_a_crash(void *
         bucket->faults.stalls_puts = run % 2 == 0;
         AUTO(writer) content = add_blobs(rig, 3);
         if (bucket->faults.stalls_puts) {
-            require(holds_within(rig, 1000, object_count, 3));
+            /* The start's restore point may have finished one more blob. */
+            AUTO(view) view = tier_rig_view(rig, "t");
+            require(holds_within(rig, 1000, object_count, view_extent_count(&view)));
         } else {
             tier_rig_await_eviction(rig, "t");
             bucket->faults = (struct sim_bucket_faults){.delay_ms_max = 10, .failure_percent = 5};
