@@ -208,6 +208,20 @@ def _(d):
     return bool(offsets) and offsets[0] in (-1, *offsets[1:])
 
 
+@rule("sequence-after-retry", _PRODUCE_ERROR, parts_states=True)
+def _(d):
+    """So does what it keeps of a refused batch that claimed a later epoch."""
+    batch = _batch(d)
+    return (d.kafka, d.varve) == (Error.OUT_OF_ORDER_SEQUENCE_NUMBER, Error.NONE) and any(
+        (other.place, other.producer[0]) == (batch.place, batch.producer[0])
+        and other.producer[1] > batch.producer[1]
+        and other.flags & TRANSACTIONAL
+        and each.kafka["responses"][0]["partition_responses"][0]["base_offset"] == -1
+        for each in d.exchange.earlier()
+        for _, _, other in _produced(each)
+    )
+
+
 @rule("first-batch-refused", _PRODUCE_ERROR, parts_states=True)
 def _(d):
     codes = (Error.NONE, Error.OUT_OF_ORDER_SEQUENCE_NUMBER)

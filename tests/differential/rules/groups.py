@@ -217,6 +217,28 @@ def _(d):
     return had_commit and join.kafka["error_code"] == Error.NONE
 
 
+def _had_commit_that_stored_nothing(exchange, group):
+    return any(
+        each.api == "OffsetCommit"
+        and each.request["group_id"] == group
+        and all(p["error_code"] for t in each.kafka["topics"] for p in t["partitions"])
+        for each in exchange.earlier()
+    )
+
+
+@rule("refused-commit", "DescribeGroups.groups.group_state", parts_states=True)
+def _(d):
+    is_left_over = (d.kafka, d.varve) == ("Empty", "Dead")
+    return is_left_over and _had_commit_that_stored_nothing(d.exchange, d.holders[1][0]["group_id"])
+
+
+@rule("refused-commit", "OffsetDelete.error_code", parts_states=True)
+def _(d):
+    is_left_over = (d.kafka, d.varve) == (Error.NONE, Error.GROUP_ID_NOT_FOUND)
+    group = d.exchange.request["group_id"]
+    return is_left_over and _had_commit_that_stored_nothing(d.exchange, group)
+
+
 def _turned_static_while_waiting(join):
     if join.api != "ConsumerGroupHeartbeat" or join.kafka["error_code"] != Error.NONE:
         return False
