@@ -11,23 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bench import cluster, compaction, driver, history, machine, probe, tiering, tls, workloads
+from bench import compaction, driver, history, machine, probe, tiering, tls, workloads
 from bench.driver import BenchError
 from bench.report import DURABLE_KAFKA, KAFKA, VARVE, Report, format_number, has_target
 from tools import toolbox
 from tools.brokers import Broker, BrokerError, Kafka, Settings, Varve, varved_path
-from tools.etcd import EtcdError
 from tools.minio import MinioError
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_NAMES = (
-    *workloads.NAMES,
-    tls.NAME,
-    *compaction.WORKLOADS,
-    *tiering.WORKLOADS,
-    *history.WORKLOADS,
-    cluster.NAME,
-)
+_NAMES = (*workloads.NAMES, tls.NAME, *compaction.WORKLOADS, *tiering.WORKLOADS, *history.WORKLOADS)
 
 
 def _workload(text: str) -> str:
@@ -49,9 +41,7 @@ def parse_options() -> argparse.Namespace:
         description="Measures Varve beside Apache Kafka. See docs/benchmarks.md.",
     )
     add = parser.add_argument
-    names = (
-        f"any of {', '.join(_NAMES)} (default: all but compaction, tiering, history and cluster)"
-    )
+    names = f"any of {', '.join(_NAMES)} (default: all but compaction, tiering and history)"
     add("workloads", nargs="*", type=_workload, metavar="WORKLOAD", help=names)
     add("--quick", action="store_true", help="a smoke run of seconds a workload; not a result")
     only = parser.add_mutually_exclusive_group().add_argument
@@ -191,13 +181,6 @@ class Benchmark:
         for workload, measure_history in history.WORKLOADS.items():
             if workload in wanted:
                 self._record_sides(name, workload, measure_history(versioned))
-        if cluster.NAME in wanted:
-            options = self._options
-            method = cluster.QUICK if options.quick else cluster.FULL
-            samples = cluster.measure(
-                method, options.dir, options.varved.resolve(), dict(options.set)
-            )
-            self._record_sides(name, cluster.NAME, samples)
 
     def _record_sides(self, name: str, workload: str, samples: compaction.Samples) -> None:
         say(f"[{time.monotonic() - self._began:3.0f} s] {name}: {workload}")
@@ -249,7 +232,7 @@ def main() -> int:
     except KeyboardInterrupt:
         say("bench: interrupted")
         return 128 + signal.SIGINT
-    except (BenchError, BrokerError, EtcdError, MinioError, toolbox.ToolboxError, OSError) as error:
+    except (BenchError, BrokerError, MinioError, toolbox.ToolboxError, OSError) as error:
         say(f"bench: {error}")
         return 1
     return 0

@@ -87,23 +87,7 @@ HISTORY_TARGETS = (
     Target("history-lookup", "lookup_ms", "look-up in 10 million keys, ms", SCAN, 0.001),
     Target("history-restore", "restore_s", "restore, 10 times the data, s", VARVE_BASELINE, 1.5),
 )
-CLUSTER_TARGETS = (
-    Target("cluster", "cluster_failover_s", "pause after a kill, s", GOAL, 1),
-    Target("cluster", "cluster_drain_s", "pause in a drain, s", GOAL, 1),
-    Target("cluster", "cluster_large_drain_s", "the same, with 1 GB", GOAL, 1),
-    Target("cluster", "cluster_p99_ms", "produce, p99 ms", GOAL, 1),
-    Target(
-        "cluster", "cluster_puts_per_s", "100 times the partitions, PUTs/s", VARVE_BASELINE, 1.1
-    ),
-)
-_ALL_TARGETS = (
-    *TARGETS,
-    *TLS_TARGETS,
-    *COMPACTION_TARGETS,
-    *TIERING_TARGETS,
-    *HISTORY_TARGETS,
-    *CLUSTER_TARGETS,
-)
+_ALL_TARGETS = TARGETS + TLS_TARGETS + COMPACTION_TARGETS + TIERING_TARGETS + HISTORY_TARGETS
 _PEER_MODES = {
     KAFKA: "default",
     DURABLE_KAFKA: "durable",

@@ -11,7 +11,7 @@ LAYERS = (
     ("os",),
     ("wire",),
     ("log",),
-    ("bucket", "etcd"),
+    ("bucket",),
     ("catalog",),
     ("blob",),
     ("journal",),

@@ -56,7 +56,7 @@ class Minio:
         self.key_id, self.secret = f"id{secrets.token_hex(6)}", f"se/{secrets.token_hex(12)}+"
         self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> None:
+    def __enter__(self) -> "Minio":
         environment = {k: v for k, v in os.environ.items() if not is_cloud_variable(k)} | {
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
@@ -80,7 +80,6 @@ class Minio:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
             )
         deadline = time.monotonic() + _START_TIMEOUT_S
         while not self._is_ready():
@@ -88,18 +87,12 @@ class Minio:
                 self.__exit__()
                 raise MinioError(f"MinIO did not start:\n{log_path.read_text()[-4000:]}")
             time.sleep(0.05)
-
-    def kill(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-
-    def __enter__(self) -> "Minio":
-        self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill()
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
         shutil.rmtree(self.folder / "data", ignore_errors=True)
 
     @property

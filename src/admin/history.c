@@ -3,11 +3,11 @@
  * - A copy under a new name needs Read on the source, and Create and Write on that name.
  * - Records that someone has removed come back only for a caller who may delete from the topic. */
 #include "history/history.h"
+#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "admin/removal.h"
 #include "admin/snapshots.h"
 #include "os/latch.h"
-#include "partition/footprint.h"
 
 enum { NAMED_HOLDER_COUNT_MAX = 6 };
 

@@ -116,8 +116,7 @@ bool admin_produce(struct admin_call *call) {
     struct produce_request_topic topic = {call->name, .partition_data = {&partition, 1}};
     struct produce_request request = {.acks = ALL_REPLICAS, .topic_data = {&topic, 1}};
     struct produce_response response;
-    uint32_t leader = relay_leader(call, call->topic->partitions[index]);
-    if (!relay_request_to(call, leader, API_PRODUCE, 11, &request, &response)) return false;
+    if (!relay_request(call, API_PRODUCE, 11, &request, &response)) return false;
     const struct produce_response_partition *answer =
         &response.responses.items[0].partition_responses.items[0];
     if (!check_answer(call, answer)) return false;

@@ -12,7 +12,8 @@ struct roster_group {
 };
 
 struct roster {
-    ARRAY_FIELDS(struct roster_group);
+    struct roster_group *items;
+    size_t count;
     struct group_lags lags;
 };
 

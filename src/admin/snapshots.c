@@ -1,8 +1,8 @@
 #include "admin/snapshots.h"
 
+#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "admin/paging.h"
-#include "partition/footprint.h"
 
 enum { NAMED_COUNT_MAX = 5 };
 

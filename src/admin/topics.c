@@ -1,11 +1,11 @@
 /* Listing, creating, growing and trimming topics. */
 #include "admin/configs.h"
+#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "admin/paging.h"
 #include "admin/position.h"
 #include "admin/relay.h"
 #include "admin/removal.h"
-#include "partition/footprint.h"
 #include "partition/partition.h"
 
 enum topic_order { BY_NAME, BY_SIZE, BY_RECORDS, BY_PARTITIONS };
@@ -144,31 +144,6 @@ static bool plan_trim(struct admin_call *call, struct position position, int32_t
     return true;
 }
 
-/* Takes from the plan what the leader of its first partition leads. */
-static bool trim_on_one_broker(struct admin_call *call, struct delete_records_request_topic *plan) {
-    struct partition *const *partitions = call->topic->partitions;
-    uint32_t leader = relay_leader(call, partitions[plan->partitions.items[0].partition_index]);
-    struct delete_records_request_topic part = {
-        plan->name, {delete_records_request_partition_array(&call->arena, plan->partitions.count)}};
-    size_t kept_count = 0;
-    ARRAY_EACH(each, &plan->partitions) {
-        if (part.partitions.count == 0 ||
-            relay_leader(call, partitions[each->partition_index]) == leader) {
-            part.partitions.items[part.partitions.count++] = *each;
-        } else {
-            plan->partitions.items[kept_count++] = *each;
-        }
-    }
-    plan->partitions.count = kept_count;
-    struct delete_records_request request = {{&part, 1}};
-    struct delete_records_response response;
-    if (!relay_request_to(call, leader, API_DELETE_RECORDS, 2, &request, &response)) return false;
-    ARRAY_EACH(answer, &response.topics.items[0].partitions) {
-        if (!relay_check(call, NULL, answer->error_code, (struct bytes){0})) return false;
-    }
-    return true;
-}
-
 bool admin_trim_topic(struct admin_call *call) {
     struct input *body = &call->body;
     input_one_of(body, (const char *[]){"offset", "timestamp_ms", "to", NULL});
@@ -184,9 +159,13 @@ bool admin_trim_topic(struct admin_call *call) {
     ARRAY_EACH(index, &partitions) {
         if (!plan_trim(call, position, *index, &plan)) return false;
     }
-    if (call->is_dry_run) return true;
-    while (plan.partitions.count > 0) {
-        if (!trim_on_one_broker(call, &plan)) return false;
+    if (call->is_dry_run || plan.partitions.count == 0) return true;
+
+    struct delete_records_request request = {{&plan, 1}};
+    struct delete_records_response response;
+    if (!relay_request(call, API_DELETE_RECORDS, 2, &request, &response)) return false;
+    ARRAY_EACH(answer, &response.topics.items[0].partitions) {
+        if (!relay_check(call, NULL, answer->error_code, (struct bytes){0})) return false;
     }
     return true;
 }

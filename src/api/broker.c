@@ -2,7 +2,6 @@
 
 #include "api/dispatcher.h"
 #include "api/fetch_session.h"
-#include "api/forwarding.h"
 #include "api/records.h"
 #include "auth/audit.h"
 #include "auth/authorizer.h"
@@ -12,7 +11,6 @@
 #include "clean/cleaner.h"
 #include "clean/lookup.h"
 #include "clean/retention.h"
-#include "cluster/cluster.h"
 #include "group/coordinator.h"
 #include "history/history.h"
 #include "history/restore.h"
@@ -24,8 +22,6 @@
 
 struct broker {
     struct services services;
-    struct broker_options options;
-    struct broker_settings own_settings; /* In a cluster: a shallow copy, with the node id. */
     size_t open_files_max;
     struct memory_pools pools;
     struct dispatcher dispatcher;
@@ -49,19 +45,6 @@ static size_t cleaner_spare_file_count(const struct broker *broker) {
     return MIN(broker->open_files_max / 4, 62);
 }
 
-static bool join_cluster(struct broker *broker, struct error *err) {
-    struct services *services = &broker->services;
-    const struct broker_options *given = &broker->options;
-    services->cluster = cluster_new(&(struct cluster_options){
-        services->host, given->settings, broker->bucket, given->urgent_bucket, given->etcd,
-        given->network, given->listener_ports, given->admin_url});
-    if (!cluster_join(services->cluster, err)) return false;
-    broker->own_settings = *given->settings;
-    broker->own_settings.node_id = services->cluster->session.node_id;
-    services->settings = &broker->own_settings;
-    return true;
-}
-
 static bool prepare_data_dir(struct broker *broker, struct error *err) {
     const struct services *services = &broker->services;
     const struct broker_settings *settings = services->settings;
@@ -70,7 +53,6 @@ static bool prepare_data_dir(struct broker *broker, struct error *err) {
         !bucket_open(services->host, &options, &broker->bucket, err)) {
         return false;
     }
-    if (settings_have_cluster(settings)) return join_cluster(broker, err);
     broker->restore = (struct restore){services->host, settings, broker->bucket};
     return restore_begin(&broker->restore, err);
 }
@@ -88,10 +70,8 @@ static bool open_store(struct broker *broker, struct error *err) {
         .checkpoint_interval_ms = settings->checkpoint_interval_ms,
         .reserve_bytes = settings->disk_reserve_bytes,
         .open_files_max = broker->open_files_max - cleaner_spare_file_count(broker),
-        .sharing = services->cluster == NULL ? NULL : &services->cluster->sharing,
     };
     if (!store_open(&options, &services->store, err)) return false;
-    if (services->cluster != NULL) lending_open(&services->cluster->lending, services->store);
     services->cluster_id = store_cluster_id(services->store);
     return true;
 }
@@ -103,9 +83,8 @@ static bool start_store(struct broker *broker, struct error *err) {
 
 static bool open_topics(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
-    struct topics_options options = {&services->host, services->settings, services->store,
-                                     services->cluster == NULL ? NULL
-                                                               : &services->cluster->for_topics};
+    struct topics_options options = {
+        .host = &services->host, .settings = services->settings, .store = services->store};
     return topics_open(&options, &services->topics, err);
 }
 
@@ -125,8 +104,6 @@ static bool open_users(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     struct users_options options = {&services->host, services->settings,
                                     topics_catalog(services->topics)};
-    if (services->cluster != NULL)
-        options.decoy_secret = services->cluster->session.facts.decoy_secret;
     return users_open(&options, &services->users, err);
 }
 
@@ -211,7 +188,7 @@ static bool finish_restore(struct broker *broker, struct error *err) {
 
 static bool start_restore_points(struct broker *broker, struct error *err) {
     const struct services *services = &broker->services;
-    if (services->tier == NULL || services->cluster != NULL) return true;
+    if (services->tier == NULL) return true;
     broker->restore_drafts = restore_drafts_start(&(struct restore_drafts_options){
         services->store, services->topics, services->txns, services->tier});
     return true;
@@ -356,7 +333,6 @@ static bool open_txns(struct broker *broker, struct error *err) {
         .topics = services->topics,
         .mark_offsets = mark_offsets,
         .context = services->groups,
-        .courier = services->cluster == NULL ? NULL : &services->cluster->courier.base,
     });
     services->txns = txn_service_coordinator(services->txn_service);
     return true;
@@ -378,8 +354,7 @@ static bool open_history(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     services->history = history_start(&(struct history_options){
         &services->host, services->settings, services->store, services->topics, services->groups,
-        services->txns, services->tier, tier_erase,
-        services->cluster == NULL ? NULL : &services->cluster->reach});
+        services->txns, services->tier, tier_erase});
     return true;
 }
 
@@ -393,31 +368,6 @@ static void close_history(struct broker *broker) {
 
 static void write_history_metrics(struct broker *broker, struct writer *page) {
     history_write_metrics(broker->services.history, page);
-}
-
-static bool attach_cluster(struct broker *broker, struct error *err) {
-    const struct services *services = &broker->services;
-    if (services->cluster == NULL) return true;
-    forwarding_serve(&broker->dispatcher);
-    cluster_attach(services->cluster,
-                   &(struct cluster_modules){services->store, services->topics, services->tier,
-                                             services->groups, services->txn_service,
-                                             services->history, services->users,
-                                             services->authorizer, services->quotas});
-    return true;
-}
-
-static void detach_cluster(struct broker *broker, struct task *stopped) {
-    if (broker->services.cluster != NULL) cluster_detach(broker->services.cluster);
-    executor_post(broker->services.host.executor, stopped);
-}
-
-static void write_cluster_metrics(struct broker *broker, struct writer *page) {
-    if (broker->services.cluster != NULL) cluster_write_metrics(broker->services.cluster, page);
-}
-
-static bool serve_in_cluster(struct broker *broker, struct error *err) {
-    return broker->services.cluster == NULL || cluster_serve(broker->services.cluster, err);
 }
 
 /* The life of a module above the store. These run on workers, and all but `open` may be NULL. */
@@ -447,12 +397,10 @@ static const struct stage stages[] = {
     {open_history, stop_history, close_history, write_history_metrics},
     {open_nothing, interrupt_tier}, /* So that no stage waits for the bucket while it stops. */
     {start_restore_points, stop_restore_points, close_restore_points}, /* But for this one. */
-    {attach_cluster, detach_cluster, NULL, write_cluster_metrics},
-    {serve_in_cluster},
 };
 
 static void post_step(struct broker *broker, void (*run)(struct task *task)) {
-    broker->step = (struct task){run, TASK_ON_WORKER, .is_urgent = true};
+    broker->step = task_on(TASK_ON_WORKER, run);
     executor_post(broker->services.host.executor, &broker->step);
 }
 
@@ -482,19 +430,17 @@ static void continue_stopping(struct task *task) {
         const struct stage *stage = &stages[--broker->opened_count];
         if (stage->close != NULL) stage->close(broker);
     }
+    bucket_close(TAKE(broker->bucket));
     if (TAKE(broker->is_store_running)) {
         store_stop(broker->services.store, task);
         return;
     }
     if (broker->services.store != NULL) store_close(TAKE(broker->services.store));
-    cluster_close(TAKE(broker->services.cluster));
-    bucket_close(TAKE(broker->bucket));
     executor_post(broker->services.host.executor, broker->done);
 }
 
 struct broker *broker_new(const struct broker_options *options) {
     struct broker *broker = MEM_NEW(struct broker);
-    broker->options = *options;
     broker->open_files_max = options->open_files_max;
     broker->bucket = options->bucket;
     broker->services.host = options->host;
@@ -515,21 +461,6 @@ bool broker_check_started(const struct broker *broker, struct error *err) {
     if (broker->opened_count == COUNT_OF(stages)) return true;
     *err = broker->failure;
     return false;
-}
-
-static void leave(struct task *task) {
-    struct broker *broker = CONTAINER_OF(task, struct broker, step);
-    struct cluster *cluster = broker->services.cluster;
-    if (cluster != NULL) {
-        cluster_leave(cluster);
-        cluster_interrupt(cluster);
-    }
-    executor_post(broker->services.host.executor, broker->done);
-}
-
-void broker_leave(struct broker *broker, struct task *left) {
-    broker->done = left;
-    post_step(broker, leave);
 }
 
 void broker_stop(struct broker *broker, struct task *stopped) {

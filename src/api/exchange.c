@@ -1,8 +1,6 @@
 #include "api/exchange.h"
 
 #include "api/access.h"
-#include "api/forwarding.h"
-#include "cluster/cluster.h"
 #include "wire/messages.h"
 
 #include <stdarg.h>
@@ -137,30 +135,13 @@ static bool admit(struct exchange *exchange, struct error *err) {
         !login_gate_admit(&owner->gate, request->key, clock_now_us(host_of(owner)->clock), err)) {
         return false;
     }
-    struct cluster *cluster = owner->dispatcher->services->cluster;
-    if (cluster != NULL && session_is_isolated(&cluster->session)) {
-        return error_set(err, ERR_UNAVAILABLE,
-                         "the broker cannot reach etcd, so others may have taken over");
-    }
     exchange->api = api;
     return true;
 }
 
-static void serve(struct exchange *exchange) {
-    const struct services *services = exchange->owner->dispatcher->services;
-    struct request *request = &exchange->request;
-    enum request_place place =
-        services->cluster == NULL ? PLACE_HERE : request_place_of(request->key);
-    exchange->must_confirm = place != PLACE_HERE;
-    if (place == PLACE_CONTROLLER && !cluster_is_controller(services->cluster)) {
-        forwarding_send(services, request);
-    } else {
-        access_serve(services, request);
-    }
-}
-
 void exchange_begin(struct exchange *exchange) {
     struct request *request = &exchange->request;
+    const struct dispatcher *dispatcher = exchange->owner->dispatcher;
     struct error err;
     request->client_id = BYTES_LITERAL("");
     if (exchange->failure != NULL) {
@@ -175,7 +156,7 @@ void exchange_begin(struct exchange *exchange) {
             return;
         }
         count_large_body(request);
-        serve(exchange);
+        access_serve(dispatcher->services, request);
     }
 }
 
@@ -217,26 +198,6 @@ static void reply_bare(struct exchange *exchange,
     end(exchange);
 }
 
-static void end_confirmed(struct task *task) {
-    end(CONTAINER_OF(task, struct exchange, confirmed));
-}
-
-static void end_with_reply(struct exchange *exchange) {
-    struct cluster *cluster = exchange->owner->dispatcher->services->cluster;
-    if (cluster == NULL || !exchange->must_confirm) {
-        end(exchange);
-        return;
-    }
-    exchange->cancel = NULL;
-    exchange->confirmed = task_on(exchange->request.loop, end_confirmed);
-    session_confirm(&cluster->session, &exchange->confirmed);
-}
-
-void request_reply_frame(struct request *request, struct bytes frame) {
-    writer_bytes(&exchange_of(request)->reply, frame);
-    end(exchange_of(request));
-}
-
 void request_reply(struct request *request, const void *response) {
     struct exchange *exchange = exchange_of(request);
     if (exchange->is_bare) {
@@ -256,7 +217,7 @@ void request_reply(struct request *request, const void *response) {
         return;
     }
     writer_patch_u32(out, 0, (uint32_t)size);
-    end_with_reply(exchange);
+    end(exchange);
 }
 
 void request_skip_reply(struct request *request) {
@@ -326,15 +287,7 @@ void request_hold(struct request *request, void (*release)(void *context), void 
     add_hold(request, (struct hold){.release = release, .context = context});
 }
 
-/* A client only tries again after these, maybe elsewhere. */
-static bool is_harmless(enum kafka_error code) {
-    return code == KAFKA_NONE || code == KAFKA_NOT_LEADER_OR_FOLLOWER ||
-           code == KAFKA_STORAGE_ERROR || code == KAFKA_LEADER_NOT_AVAILABLE ||
-           code == KAFKA_COORDINATOR_NOT_AVAILABLE;
-}
-
 enum kafka_error request_count_error(struct request *request, enum kafka_error code) {
-    if (!is_harmless(code)) exchange_of(request)->must_confirm = true;
     served_api_count_error(exchange_of(request)->api, code);
     return code;
 }

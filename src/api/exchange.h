@@ -26,8 +26,6 @@ struct exchange {
     bool is_appended;
     bool has_ended;
     bool is_settled;
-    bool must_confirm;
-    struct task confirmed;
     void (*cancel)(void *context);
     void *cancel_context;
     struct hold *holds;

@@ -101,8 +101,7 @@ static enum kafka_error bind_slot(struct fetch *fetch, struct fetch_slot *slot) 
 static bool is_caught_up(const struct fetch_slot *slot, enum isolation isolation) {
     const struct fetch_request_partition *asked = &slot->asked;
     int32_t epoch = slot->bounds.leader_epoch;
-    return !slot->bounds.is_away &&
-           asked->fetch_offset >= log_visible_end(slot->bounds, isolation) &&
+    return asked->fetch_offset >= log_visible_end(slot->bounds, isolation) &&
            asked->fetch_offset <= slot->bounds.end &&
            (asked->current_leader_epoch < 0 || asked->current_leader_epoch == epoch) &&
            (asked->last_fetched_epoch < 0 || asked->last_fetched_epoch == epoch);
@@ -111,7 +110,7 @@ static bool is_caught_up(const struct fetch_slot *slot, enum isolation isolation
 static enum kafka_error validate(struct fetch_slot *slot, const struct view *view) {
     const struct fetch_request_partition *asked = &slot->asked;
     enum kafka_error error =
-        records_check_leader(MAX(asked->current_leader_epoch, -1), view->bounds);
+        records_check_epoch(MAX(asked->current_leader_epoch, -1), view->bounds.leader_epoch);
     if (error != KAFKA_NONE) return error;
     if (asked->fetch_offset < view->bounds.start) return KAFKA_OFFSET_OUT_OF_RANGE;
     if (asked->last_fetched_epoch >= 0) {

@@ -1,5 +1,4 @@
 #include "api/access.h"
-#include "api/nodes.h"
 #include "api/repeats.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
@@ -10,6 +9,8 @@ enum { FIRST_VERSION_WITH_IDS = 12 };
 
 static void describe(const struct services *services, struct request *request,
                      const struct topic *topic, struct metadata_response_topic *out) {
+    int32_t *node_id = ARENA_NEW(&request->arena, int32_t);
+    *node_id = services->settings->node_id;
     out->name = arena_copy(&request->arena, bytes_of(topic->name));
     out->topic_id = topic->id;
     out->is_internal = topic->is_internal;
@@ -17,14 +18,12 @@ static void describe(const struct services *services, struct request *request,
     out->partitions.items =
         metadata_response_partition_array(&request->arena, out->partitions.count);
     for (int32_t i = 0; i < topic->partition_count; i++) {
-        struct known_leader leader = nodes_leader(services, request, topic->partitions[i]);
         out->partitions.items[i] = (struct metadata_response_partition){
             .partition_index = i,
-            .error_code = (int16_t)leader.error,
-            .leader_id = leader.id,
-            .leader_epoch = leader.epoch,
-            .replica_nodes = {leader.replicas.items, leader.replicas.count},
-            .isr_nodes = {leader.replicas.items, leader.replicas.count},
+            .leader_id = *node_id,
+            .leader_epoch = partition_bounds(topic->partitions[i]).leader_epoch,
+            .replica_nodes = {node_id, 1},
+            .isr_nodes = {node_id, 1},
         };
     }
 }
@@ -32,13 +31,14 @@ static void describe(const struct services *services, struct request *request,
 static void reply(const struct services *services, struct request *request,
                   struct metadata_response *response) {
     const struct metadata_request *body = request->body;
-    struct known_nodes nodes = nodes_list(services, request);
-    response->brokers.items = metadata_response_broker_array(&request->arena, nodes.count);
-    ARRAY_EACH(node, &nodes) {
-        response->brokers.items[response->brokers.count++] =
-            (struct metadata_response_broker){node->id, node->host, node->port, node->rack};
-    }
-    response->controller_id = nodes.controller_id;
+    struct metadata_response_broker *broker = metadata_response_broker_array(&request->arena, 1);
+    broker->node_id = services->settings->node_id;
+    broker->host = bytes_of(request->peer->advertised_host);
+    broker->port = request->peer->advertised_port;
+    broker->rack = bytes_of(services->settings->rack);
+    response->brokers.items = broker;
+    response->brokers.count = 1;
+    response->controller_id = broker->node_id;
     struct uuid_text cluster_id;
     response->cluster_id = bytes_of(uuid_format(store_cluster_id(services->store), &cluster_id));
     if (body->include_cluster_authorized_operations) {

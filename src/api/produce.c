@@ -7,7 +7,7 @@
 #include "api/refusals.h"
 #include "auth/quotas.h"
 #include "partition/partition.h"
-#include "txn/service.h"
+#include "txn/coordinator.h"
 #include "wire/batch_validate.h"
 #include "wire/messages.h"
 
@@ -52,7 +52,6 @@ struct produce {
     struct task task;
     struct budget_claim claim;
     struct txn_call admission;
-    struct txn_guard guard; /* Taken before the admission. */
 };
 
 static void advance(struct task *task);
@@ -204,12 +203,8 @@ static bool admit(struct produce *produce, struct item *item) {
         item->answer->error_code = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
         return true;
     }
-    const struct batch_header *header = &item->header;
-    produce->guard =
-        partition_guard_txn(item->partition, header->producer_id, header->producer_epoch);
-    if (produce->guard.is_away || produce->guard.is_stale) {
-        item->answer->error_code =
-            produce->guard.is_away ? KAFKA_NOT_LEADER_OR_FOLLOWER : KAFKA_INVALID_PRODUCER_EPOCH;
+    if (is_stale(item)) {
+        item->answer->error_code = KAFKA_INVALID_PRODUCER_EPOCH;
         return true;
     }
     bool is_v2 = produce->request->version >= VERSION_TXN_V2;
@@ -221,8 +216,7 @@ static bool admit(struct produce *produce, struct item *item) {
                   .partitions = partitions_to_admit(produce, is_v2)},
         .done = &produce->task,
     };
-    if (produce->services->cluster != NULL && produce->guard.is_open) return true;
-    return txn_service_admit(produce->services->txn_service, &produce->admission);
+    return txns_admit(produce->services->txns, &produce->admission);
 }
 
 static enum kafka_error admission_error(enum kafka_error error, int version) {
@@ -232,7 +226,6 @@ static enum kafka_error admission_error(enum kafka_error error, int version) {
         return version >= VERSION_ABORTABLE ? error : KAFKA_INVALID_TXN_STATE;
     case KAFKA_CONCURRENT_TRANSACTIONS:
         return version >= VERSION_TXN_V2 ? error : KAFKA_NOT_ENOUGH_REPLICAS;
-    case KAFKA_NOT_COORDINATOR:
     case KAFKA_COORDINATOR_NOT_AVAILABLE: return KAFKA_NOT_ENOUGH_REPLICAS; /* All retry this. */
     default: return error;
     }
@@ -269,8 +262,7 @@ static void finish(struct task *task) {
     }
 }
 
-/* False if a marker has come since its admission, which must then be asked for again. */
-static bool append(struct produce *produce, struct item *item) {
+static void append(struct produce *produce, struct item *item) {
     const struct topic_config *config = &item->topic->config;
     const struct batch_header *header = &item->header;
     AUTO(chunk) *batch = chunk_new(store_tails(produce->services->store), item->batch.size);
@@ -284,25 +276,20 @@ static bool append(struct produce *produce, struct item *item) {
         .producer_count_max = produce->services->settings->producer_count_max,
     };
     if (header->attributes & BATCH_TRANSACTIONAL) {
-        /* On a single broker the admission keeps markers away, so the guard may be this late. */
+        /* The admission keeps markers away, so the guard may be taken this late. */
         change.txn_guard =
-            produce->services->cluster != NULL
-                ? produce->guard.guard
-                : partition_guard_txn(item->partition, header->producer_id, header->producer_epoch)
-                      .guard;
+            partition_guard_txn(item->partition, header->producer_id, header->producer_epoch).guard;
         if (produce->admission.event.is_v2) change.sequence_rule = SEQUENCE_FROM_ZERO;
     }
     struct appended appended;
     enum kafka_error error = partition_append(item->partition, &change, NULL, &appended);
-    if (error == KAFKA_INVALID_TXN_STATE && (header->attributes & BATCH_TRANSACTIONAL))
-        return false;
     item->answer->error_code = (int16_t)error;
     if (error == KAFKA_POLICY_VIOLATION) {
         item->answer->error_message = BYTES_LITERAL("the broker remembers max.producers producers");
     }
     if (error != KAFKA_NONE) {
         item->answer->log_start_offset = partition_bounds(item->partition).start;
-        return true;
+        return;
     }
     produce->has_appended = true;
     item->answer->base_offset = appended.base_offset;
@@ -312,11 +299,10 @@ static bool append(struct produce *produce, struct item *item) {
     }
     produce->services->traffic->produced_records += (uint64_t)header->record_count;
     produce->services->traffic->produced_bytes += item->batch.size;
-    return true;
 }
 
 static bool append_all(struct produce *produce) {
-    while (produce->done_count < produce->count) {
+    for (; produce->done_count < produce->count; produce->done_count++) {
         struct item *item = &produce->items[produce->done_count];
         if (produce->done_count == produce->validated_count && !validate_some(produce))
             return false;
@@ -329,9 +315,8 @@ static bool append_all(struct produce *produce) {
             if (!fund(produce, item)) return false;
         }
         if (item->answer->error_code == KAFKA_NONE) {
-            produce->done_count += append(produce, item);
+            append(produce, item);
         } else {
-            produce->done_count++;
             if (item->header.producer_id >= 0)
                 partition_note_refusal(item->partition, &item->header);
             item->answer->log_start_offset = partition_bounds(item->partition).start;

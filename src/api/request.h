@@ -23,8 +23,6 @@ struct peer {
     /* Who asks, as ACLs name it: "User:alice". Never NULL for a handler: on a listener without
      * logins it is PRINCIPAL_ANONYMOUS. It is a client's text, so quote it in logs. */
     const char *principal;
-    const char *listener_name; /* NULL for the first. */
-    bool is_forwarded;         /* By another broker of the cluster. */
 };
 
 struct request {
@@ -46,9 +44,6 @@ struct request {
  * of type `records` are not copied: they must lie in the arena, in the frame, or in something that
  * the request holds. */
 void request_reply(struct request *request, const void *response);
-
-/* For a reply that another broker has made, with its size. */
-void request_reply_frame(struct request *request, struct bytes frame);
 
 /* For a produce with acks=0. */
 void request_skip_reply(struct request *request);
@@ -83,8 +78,7 @@ void request_hold_bytes(struct request *request, struct budget *budget, size_t b
 void request_hold(struct request *request, void (*release)(void *context), void *context);
 
 /* Counts an error in the reply for the metrics page. KAFKA_NONE is ignored. Returns `code`. Any
- * thread that the request is lent to may call. In a cluster, an error that a client would act on
- * makes the reply wait until the broker's session is confirmed. */
+ * thread that the request is lent to may call. */
 enum kafka_error request_count_error(struct request *request, enum kafka_error code);
 
 /* The answer for a failure that changed nothing. If the outcome is unknown, disconnect instead. */

@@ -12,7 +12,6 @@ struct services {
     struct uuid cluster_id;
     struct budget *reply_budget;   /* For the records that fetches read. */
     struct budget *inflation_turn; /* Of one unit, for the check of a batch that inflates hugely. */
-    struct cluster *cluster;       /* NULL for a single broker. */
     struct store *store;
     struct topics *topics;
     struct users *users;

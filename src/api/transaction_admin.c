@@ -55,7 +55,7 @@ static void run_when_started(const struct services *services, struct request *re
 static enum kafka_error write_marker(const struct services *services, struct request *request,
                                      struct txn_partition target, const struct marker *marker) {
     if (marker->producer_id < 0 || marker->producer_epoch < 0) return KAFKA_INVALID_REQUEST;
-    enum kafka_error error = txn_service_mark_by_hand(services->txn_service, target, marker);
+    enum kafka_error error = txn_service_mark(services->txn_service, target, marker);
     if (error != KAFKA_NONE) return error;
     AUTO_FREE char *detail = mem_format(
         "%s the transaction of producer %" PRId64 " in partition %" PRId32,
@@ -73,7 +73,8 @@ static void write_markers(const struct services *services, struct request *reque
         .kind = sent->transaction_result ? MARKER_COMMIT : MARKER_ABORT,
         .producer_id = sent->producer_id,
         .producer_epoch = sent->producer_epoch,
-        .coordinator_epoch = sent->coordinator_epoch,
+        /* A higher one would shut out the coordinator's own markers, and hang transactions. */
+        .coordinator_epoch = MIN(sent->coordinator_epoch, TXN_COORDINATOR_EPOCH),
         .timestamp = clock_wall_ms(services->host.clock),
     };
     out->producer_id = sent->producer_id;
@@ -165,9 +166,6 @@ static void describe_topic_producers(const struct errand *errand, enum repeat to
         struct describe_producers_response_partition *answer =
             &out->partitions.items[out->partitions.count++];
         enum kafka_error error = found_partition_error(found, *index);
-        if (error == KAFKA_NONE)
-            error =
-                records_check_leader(-1, partition_bounds(topic_partition(found.topic, *index)));
         bool has_room = repeat_is_affordable(*repeat++, arena) &&
                         repeat_is_affordable(topic_repeat, arena) &&
                         arena->held_bytes <= ANSWER_BYTES_MAX;

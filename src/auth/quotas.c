@@ -54,31 +54,18 @@ static void publish(struct quotas *quotas, struct quota_list list) {
     quotas->has_any = table.count > 0;
 }
 
-static bool load(struct catalog *catalog, struct arena *arena, struct quota_list *out,
-                 struct error *err) {
-    struct catalog_records records;
-    if (!catalog_load_records(catalog, QUOTA_RECORD_KIND, arena, &records, err)) return false;
-    *out = (struct quota_list){ARENA_ARRAY(arena, struct quota, records.count)};
-    ARRAY_EACH(record, &records) {
-        if (!quota_record_decode(record, &out->items[out->count++], err)) {
-            return error_wrap(err, "%s: a quota", catalog->location);
-        }
-    }
-    return true;
-}
-
-bool quotas_reload(struct quotas *quotas, struct error *err) {
-    AUTO(arena) arena = {0};
-    struct quota_list stored;
-    if (!load(quotas->options.catalog, &arena, &stored, err)) return false;
-    publish(quotas, stored);
-    return true;
-}
-
 bool quotas_open(const struct quotas_options *options, struct quotas **out, struct error *err) {
     AUTO(arena) arena = {0};
-    struct quota_list stored;
-    if (!load(options->catalog, &arena, &stored, err)) return false;
+    struct catalog_records records;
+    if (!catalog_load_records(options->catalog, QUOTA_RECORD_KIND, &arena, &records, err)) {
+        return false;
+    }
+    struct quota_list stored = {ARENA_ARRAY(&arena, struct quota, records.count)};
+    ARRAY_EACH(record, &records) {
+        if (!quota_record_decode(record, &stored.items[stored.count++], err)) {
+            return error_wrap(err, "%s: a quota", options->catalog->location);
+        }
+    }
     const struct broker_settings *settings = options->settings;
     struct quotas *quotas = MEM_NEW(struct quotas);
     quotas->options = *options;

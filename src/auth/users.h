@@ -20,7 +20,6 @@ struct users_options {
     const struct host *host;
     const struct broker_settings *settings;
     struct catalog *catalog;
-    struct bytes decoy_secret; /* The 32 bytes that a cluster's brokers share, or null. */
 };
 
 /* For the broker's start. Loads the users, and creates the one of bootstrap.user. */
@@ -33,10 +32,6 @@ void users_close(struct users *users);
 
 /* Reads the keys of tokens again soon. Any thread may call both. */
 void users_refresh_keys(struct users *users);
-
-/* Within the catalog's turn: takes in another broker's write of a record, if it is of a user. */
-MUST_USE bool users_follow(struct users *users, const struct catalog_write *write,
-                           struct error *err);
 void users_write_metrics(struct users *users, struct writer *page);
 
 struct user_info {

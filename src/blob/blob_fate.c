@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { HURRIED_DELETION_COUNT_MAX = 256 }; /* With discards, each can take milliseconds. */
-
 bool blob_table_has_doomed(struct blob_table *table) {
     LOCK_SCOPE(&table->mutex);
     return table->changes.doomed.count > 0;
@@ -35,15 +33,8 @@ bool blob_table_has_undeletable(struct blob_table *table) {
     return table->has_undeletable;
 }
 
-/* In a cluster a blob may come back as another broker's, and then has no use for its old files. */
-static bool are_files_in_use(struct blob_table *table, uint64_t id) {
-    LOCK_SCOPE(&table->mutex);
-    const struct blob *blob = blob_table_find_locked(table, id);
-    return blob != NULL && (table->home.lender == NULL || blob_has_files(blob));
-}
-
 static bool remove_doomed(struct blob_table *table, struct blob *blob, struct error *err) {
-    if (are_files_in_use(table, blob->handle.id)) return true;
+    if (blob_table_is_in_use(table, blob->handle.id)) return true;
     AUTO_FREE char *keys_path = blob_keys_path(blob);
     return disk_remove(table->disk, keys_path, err) && blob_remove_files(blob, err);
 }
@@ -51,10 +42,6 @@ static bool remove_doomed(struct blob_table *table, struct blob *blob, struct er
 void blob_table_free_space(struct blob_table *table, const struct blob_changes *changes) {
     struct error err; /* It is reported when they are settled. */
     ARRAY_EACH(blob, &changes->doomed) (void)!remove_doomed(table, *blob, &err);
-}
-
-void blob_table_hurry(struct blob_table *table) {
-    table->is_hurried = true;
 }
 
 void blob_table_settle(struct blob_table *table, struct blob_changes *changes) {
@@ -67,10 +54,8 @@ void blob_table_settle(struct blob_table *table, struct blob_changes *changes) {
 
     struct error err = {0};
     size_t left_count = 0;
-    size_t hurried_count = 0;
     ARRAY_EACH(blob, &changes->doomed) {
-        hurried_count += table->is_hurried;
-        if (hurried_count <= HURRIED_DELETION_COUNT_MAX && remove_doomed(table, *blob, &err)) {
+        if (remove_doomed(table, *blob, &err)) {
             blob_free(*blob);
         } else {
             changes->doomed.items[left_count++] = *blob;
@@ -78,12 +63,11 @@ void blob_table_settle(struct blob_table *table, struct blob_changes *changes) {
     }
     changes->doomed.count = left_count;
     table->has_undeletable = left_count > 0;
-    if (left_count > 0 && err.code != ERR_NONE)
-        logger_warn("cannot delete %zu blobs: %s", left_count, err.text);
+    if (left_count > 0) logger_warn("cannot delete %zu blobs: %s", left_count, err.text);
     blob_table_return_changes(table, changes);
 }
 
-void blob_set_object(struct blob *blob, const struct blob_object *object) {
+static void set_object(struct blob *blob, const struct blob_object *object) {
     blob->data_bytes = object->data_bytes;
     blob->index_bytes = (uint32_t)object->index_bytes;
     blob->generation = object->generation;
@@ -91,7 +75,7 @@ void blob_set_object(struct blob *blob, const struct blob_object *object) {
 
 void blob_table_load_object(struct blob_table *table, const struct blob_object *object) {
     AUTO(blob_handle) *handle = blob_table_get(table, object->blob_id); /* Doomed unless in use. */
-    blob_set_object(blob_of(handle), object);
+    set_object(blob_of(handle), object);
 }
 
 void blob_table_set_remote(struct blob_table *table, struct remote *remote) {
@@ -101,7 +85,7 @@ void blob_table_set_remote(struct blob_table *table, struct remote *remote) {
 void blob_table_add_object(struct blob_table *table, struct blob *blob,
                            const struct blob_object *object) {
     LOCK_SCOPE(&table->mutex);
-    blob_set_object(blob, object);
+    set_object(blob, object);
     *ARRAY_PUSH(&table->changes.rows) = (struct object_row){*object};
 }
 

@@ -29,17 +29,6 @@ void blob_table_free(struct blob_table *table); /* Blocks. No blob may be in use
 struct blob_handle *blob_table_get(struct blob_table *table, uint64_t id);
 struct blob_resolver *blob_table_resolver(struct blob_table *table);
 
-/* In a cluster. Both give a new reference. The first is NULL unless the blob is in use. The second
- * is for a blob that need not be on this disk: `object` is its object, or NULL if none is known. */
-struct blob_handle *blob_table_find(struct blob_table *table, uint64_t id);
-struct blob_handle *blob_table_get_foreign(struct blob_table *table, uint64_t id,
-                                           const struct blob_object *object);
-
-/* In a cluster, where no blob is synced, this takes the place of blob_table_add_object. */
-void blob_table_note_upload(struct blob_table *table, struct blob *blob,
-                            const struct blob_object *object);
-void blob_table_set_lender(struct blob_table *table, struct blob_lender *lender);
-
 /* An unused path beside the blobs, to be freed. The next start removes a file that is left there.
  */
 char *blob_table_scratch_path(struct blob_table *table);
@@ -83,10 +72,6 @@ void blob_table_return_changes(struct blob_table *table, struct blob_changes *ch
 
 /* Deletes the doomed. Those that cannot be deleted are doomed again. */
 void blob_table_settle(struct blob_table *table, struct blob_changes *changes);
-
-/* For a stop. From now on a settling deletes only some hundred, and the next start does the rest.
- */
-void blob_table_hurry(struct blob_table *table);
 
 /* Only removes the files of the doomed. */
 void blob_table_free_space(struct blob_table *table, const struct blob_changes *changes);

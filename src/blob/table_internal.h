@@ -10,7 +10,7 @@ struct blob_table {
     struct disk *disk;
     struct blob_home home;
     atomic_uint_fast64_t scratch_count;
-    atomic_bool has_undeletable, is_hurried;
+    atomic_bool has_undeletable;
     struct mutex mutex; /* RANK_BLOB_TABLE. Guards the fields below. */
     struct blob *blobs;
     struct list unsynced; /* The files that were appended to since the last sync began. */
@@ -19,4 +19,3 @@ struct blob_table {
 };
 
 struct blob *blob_table_find_locked(struct blob_table *table, uint64_t id);
-void blob_set_object(struct blob *blob, const struct blob_object *object);

@@ -12,8 +12,6 @@
 #include "catalog/topic_config.h"
 #include "os/budget.h"
 
-#include <stdatomic.h>
-
 struct catalog_topic {
     const char *name;
     struct uuid id;
@@ -62,9 +60,8 @@ struct catalog_write {
 
 struct catalog {
     const struct catalog_functions *functions;
-    const char *location;    /* For messages. */
-    struct budget turns;     /* Of one unit. */
-    atomic_bool is_followed; /* In a cluster: another broker makes the commits. */
+    const char *location; /* For messages. */
+    struct budget turns;  /* Of one unit. */
 };
 
 struct catalog_functions {

@@ -119,24 +119,6 @@ static bool derive_ms(struct broker_settings *settings, const char *name, const 
     return broker_settings_set(settings, name, text, err);
 }
 
-static bool finish_cluster(struct broker_settings *settings, struct error *err) {
-    struct etcd_options *etcd = &settings->etcd;
-    const char **texts[] = {&etcd->urls,    &etcd->user,     &etcd->password,
-                            &etcd->ca_file, &etcd->key_file, &etcd->certificate_file};
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (*texts[i] != NULL && (*texts[i])[0] == '\0') *texts[i] = NULL;
-    }
-    if (!settings_have_cluster(settings)) return true;
-    if (settings->bucket_url == NULL) {
-        return error_set(err, ERR_INVALID,
-                         "cluster.etcd needs bucket.url, since a cluster keeps its data there");
-    }
-    return settings->durability == DURABILITY_FSYNC ||
-           error_set(err, ERR_INVALID,
-                     "durability=os is for a single broker: a cluster acknowledges a write once "
-                     "the bucket has it");
-}
-
 bool broker_settings_finish(struct broker_settings *settings, struct error *err) {
     if (!derive_ms(settings, "log.retention.ms", "log.retention.minutes", MINUTE_MS, err) ||
         !derive_ms(settings, "log.retention.ms", "log.retention.hours", HOUR_MS, err) ||
@@ -163,7 +145,6 @@ bool broker_settings_finish(struct broker_settings *settings, struct error *err)
     }
     if (settings->bucket_url != NULL && settings->bucket_url[0] == '\0')
         settings->bucket_url = NULL;
-    if (!finish_cluster(settings, err)) return false;
     settings->topic_defaults.is_remote_storage_enabled = settings->bucket_url != NULL;
     return topic_config_check(&settings->topic_defaults, err) ||
            error_wrap(err, "the defaults for topics");

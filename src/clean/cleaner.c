@@ -7,7 +7,6 @@
 #include "clean/round.h"
 #include "clean/workspace.h"
 #include "os/job.h"
-#include "partition/leadership.h"
 
 #include <stdio.h>
 
@@ -190,7 +189,6 @@ static bool is_cancelled(void *context) {
 static struct compaction_plan plan_of(struct cleaner *cleaner, const struct topic *topic,
                                       int32_t index) {
     AUTO(view) view = partition_view(topic->partitions[index]);
-    if (view.bounds.is_away) return (struct compaction_plan){0};
     return compaction_plan(&view, &topic->config, clock_wall_ms(cleaner->options.host->clock));
 }
 
@@ -216,7 +214,7 @@ static void compact(struct lane *lane) {
     int64_t start_ms = clock_now_ms(cleaner->options.host->clock);
     struct error err;
     if (!round_run(&lane->round, &err)) {
-        if (partition_presence(lane->round.partition) == PRESENCE_LED) lane->outcome = err;
+        if (!partition_is_dropped(lane->round.partition)) lane->outcome = err;
         return;
     }
     logger_debug("compacted %s-%" PRId32 " in %" PRId64 " ms: removed %" PRIu64

@@ -2,7 +2,6 @@
 
 #include "clean/plan.h"
 #include "clean/rewrite.h"
-#include "partition/leadership.h"
 #include "store/stored_log.h"
 
 enum {
@@ -233,7 +232,7 @@ static bool visit(struct work *work, struct extent *extent, const struct extent 
 
 bool round_can_succeed(const struct round *round) {
     AUTO(view) view = partition_view(round->partition);
-    return partition_presence(round->partition) == PRESENCE_LED &&
+    return !partition_is_dropped(round->partition) &&
            !partition_compaction_is_held(round->partition) &&
            version_compaction(view.version).cut_count == round->cut_count;
 }

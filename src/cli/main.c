@@ -44,8 +44,8 @@ static const struct command root = {
                 "varve topic rewind orders --at -15m\n",
     .parameters = parameters,
     .children = COMMANDS(&topic_command, &group_command, &txn_command, &snapshot_command,
-                         &broker_command, &cluster_command, &data_command, &user_command,
-                         &acl_command, &quota_command, &bench_command, &completion_command),
+                         &broker_command, &data_command, &user_command, &acl_command,
+                         &quota_command, &bench_command, &completion_command),
 };
 
 static void invocation_cleanup(struct invocation *call) {

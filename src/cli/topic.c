@@ -82,8 +82,7 @@ static const struct command list_command = {
 };
 
 static void print_partitions(const json_t *topic) {
-    AUTO(table) table =
-        table_of(">PARTITION", ">START", ">STABLE", ">END", ">RECORDS", ">SIZE", ">LEADER");
+    AUTO(table) table = table_of(">PARTITION", ">START", ">STABLE", ">END", ">RECORDS", ">SIZE");
     FIELD_EACH(partition, topic, "partitions") {
         table_number(&table, field_number(partition, "partition"));
         table_number(&table, field_number(partition, "start_offset"));
@@ -91,8 +90,6 @@ static void print_partitions(const json_t *topic) {
         table_number(&table, field_number(partition, "end_offset"));
         table_text(&table, COUNT_TEXT(field_number(partition, "record_count")));
         table_size(&table, field_number(partition, "size_bytes"));
-        bool is_led = !field_is_null(partition, "leader");
-        table_number(&table, is_led ? field_number(partition, "leader") : -1);
     }
     table_print(&table);
 }

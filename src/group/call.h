@@ -59,8 +59,6 @@ struct group_call {
     const struct topic_screen *screen; /* For offsets and regexes. May be NULL. */
     bool requires_stable;              /* OFFSET_FETCH. */
     struct group_producer producer;    /* TXN_OFFSET_COMMIT. */
-    /* For the same. If not 0, it is one more than a guard of partition_guard_txn. */
-    int64_t txn_guard_end;
     const void *request;
     void *response;      /* Set to its defaults by the caller. */
     struct arena *arena; /* Gets all that the response points to, apart from the request's bytes. */

@@ -237,14 +237,6 @@ bool groups_write_marker(struct groups *groups, int32_t partition, const struct 
     return shard_driver_write_marker(groups->drivers[partition], marker);
 }
 
-void groups_resign(struct groups *groups, int32_t partition) {
-    shard_driver_resign(groups->drivers[partition]);
-}
-
-struct partition *groups_log(const struct groups *groups, int32_t partition) {
-    return topic_partition(groups->context.topic, partition);
-}
-
 void groups_copy_offsets(struct groups *groups, struct bytes id, struct group_lags *out) {
     if (!groups_is_ready(groups)) return;
     if (!bytes_is_null(id)) {
@@ -260,10 +252,6 @@ bool groups_save_offsets(struct groups *groups, struct snapshot *snapshot) {
     int32_t count = groups_partition_count(groups);
     for (int32_t i = 0; i < count; i++) is_whole &= shard_driver_save(groups->drivers[i], snapshot);
     return is_whole;
-}
-
-bool groups_save_offsets_in(struct groups *groups, int32_t partition, struct snapshot *snapshot) {
-    return shard_driver_save(groups->drivers[partition], snapshot);
 }
 
 bool groups_restore_offsets(struct groups *groups, const struct offsets_restore *restore) {

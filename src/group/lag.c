@@ -74,17 +74,13 @@ static int compare_ids(const void *a, const void *b) {
     return bytes_compare(((const struct group_lag *)a)->id, ((const struct group_lag *)b)->id);
 }
 
-void group_lags_finish(struct group_lags *lags, struct topics *topics) {
-    ARRAY_EACH(group, lags) measure_group(group, topics);
-    if (lags->count > 1) qsort(lags->items, lags->count, sizeof *lags->items, compare_ids);
-}
-
 /* The offsets are taken before the logs' ends, so that no commit seems to be ahead of its log. */
 struct group_lags group_lags_measure(struct groups *groups, struct topics *topics,
                                      struct bytes id) {
     struct group_lags lags = {0};
     groups_copy_offsets(groups, id, &lags);
-    group_lags_finish(&lags, topics);
+    ARRAY_EACH(group, &lags) measure_group(group, topics);
+    if (lags.count > 1) qsort(lags.items, lags.count, sizeof *lags.items, compare_ids);
     return lags;
 }
 

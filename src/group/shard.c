@@ -90,13 +90,6 @@ static void abandon(struct step *step, struct group_call *call) {
                     KAFKA_COORDINATOR_NOT_AVAILABLE);
 }
 
-static void resign(struct step *step) {
-    TABLE_EACH(group, step->shard->groups) {
-        TABLE_EACH(member, group->members)
-        classic_release(step, group, member, KAFKA_NOT_COORDINATOR);
-    }
-}
-
 static void sweep(struct step *step) {
     struct shard *shard = step->shard;
     shard->sweep_ms = step->now_ms + shard->config->sweep_interval_ms;
@@ -159,7 +152,6 @@ void shard_step(struct shard *shard, const struct group_event *event, struct gro
         }
         break;
     case GROUP_EVENT_RESTORE: saved_offsets_restore(&step, event->restore); break;
-    case GROUP_EVENT_RESIGN: resign(&step); break;
     case GROUP_EVENT_MARKER: offsets_end_txn(shard, event->marker); break;
     }
     records_finish(&step);

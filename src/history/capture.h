@@ -10,7 +10,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
-#include "history/reach.h"
+#include "log/log_state.h"
 #include "os/host.h"
 
 struct store;
@@ -18,17 +18,16 @@ struct topics;
 struct txns;
 
 struct capture {
-    struct host host; /* Zero the rest but for these six. */
+    struct host host; /* Zero the rest but for these five. */
     struct store *store;
     struct topics *topics;
     struct txns *txns;
     struct task *done;
-    struct reach *reach; /* Only a cluster sets this. Its captures do end the blobs. */
 
     struct error outcome; /* ERR_UNAVAILABLE while the transaction coordinator cannot serve. */
     int64_t wall_ms;
     struct catalog_content catalog; /* In `arena`. It does list __transaction_state. */
-    struct drafts logs;             /* In order of id. */
+    ARRAY(struct log_state) logs;   /* In order of id. */
     struct arena arena;
 
     struct task step; /* Private. */

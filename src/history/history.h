@@ -12,7 +12,6 @@
 
 struct groups;
 struct history;
-struct reach;
 struct tier;
 struct tier_request;
 struct txns;
@@ -27,15 +26,10 @@ struct history_options {
     struct txns *txns;
     struct tier *tier; /* NULL without a bucket. */
     void (*erase_in_bucket)(struct tier *tier, struct tier_request *request); /* tier_erase. */
-    struct reach *reach; /* A cluster's, or NULL. */
 };
 
 /* From now on the registry's deletions and changes of settings take undo snapshots. */
 struct history *history_start(const struct history_options *options);
-
-/* In a cluster, history is the controller's. This tells it that the catalog is no longer followed.
- */
-void history_take_charge(struct history *history);
 
 /* From now on, calls that wait or have not begun end with ERR_STOPPING. For whoever must see its
  * calls end before the broker can stop. */

@@ -3,30 +3,15 @@
  * the drafts in place. What was appended after the freeze stays. */
 #include "history/removal.h"
 
+#include "txn/coordinator.h"
+
 enum { TXN_PATIENCE_MS = 60 * 1000, ERASURE_PATIENCE_MS = 10 * 60 * 1000 };
 
 static struct partition *partition_at(const struct removal *removal, size_t index) {
     return removal->topic->partitions[removal->first + (int32_t)index];
 }
 
-bool removal_gather(struct removal *removal, struct partition_list partitions, struct error *err) {
-    struct reach *reach = removal->history->reach;
-    if (reach->functions->gather == NULL) return true;
-    ARRAY_EACH(each, &partitions) *ARRAY_PUSH(&removal->gathered) = partition_ref(*each);
-    return reach->functions->gather(reach, partitions, err);
-}
-
-bool removal_keep(struct removal *removal, struct error *err) {
-    struct reach *reach = removal->history->reach;
-    wait_for_sync(removal->history->options.store);
-    return reach->functions->keep == NULL || reach->functions->keep(reach, err);
-}
-
 static void release_logs(struct removal *removal) {
-    struct reach *reach = removal->history->reach;
-    if (removal->gathered.count > 0) reach->functions->scatter(reach, removal->gathered);
-    ARRAY_EACH(each, &removal->gathered) partition_unref(*each);
-    ARRAY_DEINIT(&removal->gathered);
     for (int32_t i = removal->first; removal->holds_compaction && i < removal->end; i++) {
         partition_release_compaction(removal->topic->partitions[i]);
     }
@@ -84,8 +69,7 @@ static bool choose_partitions(struct removal *removal, struct error *err) {
 
 static bool copy_logs(struct removal *removal, enum copy_mode mode, struct error *err) {
     drafts_cleanup(&removal->drafts);
-    return history_copy(removal->history, removal->topic, removal->first, removal->end, mode,
-                        &removal->drafts, err);
+    return drafts_add(&removal->drafts, removal->topic, removal->first, removal->end, mode, err);
 }
 
 static bool restore_groups(struct removal *removal, enum offsets_mode mode, struct error *err) {
@@ -128,12 +112,8 @@ static bool begin(struct removal *removal, struct error *err) {
         return false;
     }
     removal->deadline_ms = clock_now_ms(history->clock) + TXN_PATIENCE_MS;
-    if (!choose_partitions(removal, err)) return false;
-    /* A purge measures the files of its blobs, even in a dry run. */
-    bool needs_logs = call->purges || (!call->is_dry_run && call->verb != HISTORY_DELETE);
-    struct partition_list logs = topic_partitions(removal->topic, removal->first, removal->end);
-    return (!needs_logs || removal_gather(removal, logs, err)) &&
-           copy_logs(removal, COPY_ONLY, err) && plan(removal, err);
+    return choose_partitions(removal, err) && copy_logs(removal, COPY_ONLY, err) &&
+           plan(removal, err);
 }
 
 /* With a hold, a transaction is over in all the drafts or in none. It can do without. */
@@ -143,10 +123,10 @@ static bool freeze(struct removal *removal, struct error *err) {
         partition_hold_compaction(removal->topic->partitions[i]);
     }
     removal->holds_compaction = true;
-    uint64_t hold = 0;
-    if (removal->end - removal->first > 1) (void)!history_hold_txns(history, &hold, err);
-    bool is_frozen =
-        history_resume_txns(history, hold, copy_logs(removal, COPY_AND_FREEZE, err), err);
+    bool has_hold = removal->end - removal->first > 1 &&
+                    wait_for_txns(history->options.txns, history->clock, err);
+    bool is_frozen = copy_logs(removal, COPY_AND_FREEZE, err);
+    if (has_hold) txns_resume(history->options.txns);
     if (is_frozen) wait_for_sync(history->options.store);
     return is_frozen;
 }
@@ -155,12 +135,8 @@ static bool check_stable(const struct removal *removal, struct error *err) {
     for (size_t i = 0; i < removal->drafts.count; i++) {
         const struct history_call *call = removal->call;
         int64_t end = removal->drafts.items[i].offsets.end;
-        struct log_bounds bounds = partition_bounds(partition_at(removal, i));
-        int64_t needed = call->verb == HISTORY_CUT ? call->offsets.end : end;
-        if (!bounds.is_away && bounds.stable >= needed) continue;
-        if (bounds.is_away) {
-            return error_set(err, ERR_UNAVAILABLE, "the partition has moved to another broker");
-        }
+        int64_t stable = partition_bounds(partition_at(removal, i)).stable;
+        if (stable >= (call->verb == HISTORY_CUT ? call->offsets.end : end)) continue;
         if (partition_is_dropped(partition_at(removal, i))) {
             return error_set(err, ERR_CONFLICT, "topic %s was deleted meanwhile",
                              removal->topic->name);
@@ -168,7 +144,7 @@ static bool check_stable(const struct removal *removal, struct error *err) {
         return error_set(err, ERR_BUSY,
                          "a transaction has stayed open from offset %" PRId64 " of partition "
                          "%" PRId32 "; abort it, or try again when it has ended",
-                         bounds.stable, removal->first + (int32_t)i);
+                         stable, removal->first + (int32_t)i);
     }
     return true;
 }
@@ -216,8 +192,8 @@ static bool put_in_place(struct removal *removal, struct error *err) {
     is_placed = is_placed && restore_groups(removal, OFFSETS_REPLACE, err);
     store_uncork(options->store);
     catalog_end_turn(topics_catalog(options->topics));
-    struct error unused;
-    return removal_keep(removal, is_placed ? err : &unused) && is_placed;
+    wait_for_sync(options->store);
+    return is_placed;
 }
 
 static bool remove_with_undo(struct removal *removal, struct error *err) {

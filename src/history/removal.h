@@ -29,8 +29,7 @@ struct removal {
     enum removal_step step;
     int64_t deadline_ms;
     bool holds_compaction;
-    struct partition_list gathered; /* Owned references. */
-    bool has_waited;                /* For the transactions that were open at first. */
+    bool has_waited; /* For the transactions that were open at first. */
 
     struct topic *topic;
     int32_t first, end;   /* The partitions that it is about. */
@@ -43,13 +42,6 @@ struct removal {
     struct blob_move move; /* Off the blobs that must go. */
     struct erasure *erasure;
 };
-
-/* In a cluster, has this broker lead them until the removal has changed its logs. */
-MUST_USE bool removal_gather(struct removal *removal, struct partition_list partitions,
-                             struct error *err);
-
-/* Until what has been put in place is durable. */
-MUST_USE bool removal_keep(struct removal *removal, struct error *err);
 
 /* Checks the call against the drafts, fills the parts, and tells the call what they lose. */
 MUST_USE bool reshape_plan(struct removal *removal, struct error *err);

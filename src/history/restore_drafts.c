@@ -125,8 +125,8 @@ static void add_log(struct point_draft *draft, struct log_state *log, bool is_lo
         (struct log_row){log->id, arena_copy(&out->arena, writer_result(&encoded))};
 }
 
-static void fill(struct point_draft *draft, struct capture *capture,
-                 const struct restore_ids *barred_log_ids) {
+static void fill_draft(struct restore_drafts *drafts) {
+    struct capture *capture = &drafts->capture;
     AUTO(restore_state) state = {capture->catalog};
     struct restore_ids local_log_ids = {0};
     state.catalog.topics.count = 0;
@@ -140,16 +140,12 @@ static void fill(struct point_draft *draft, struct capture *capture,
     }
     sort_ids(&local_log_ids);
     ARRAY_EACH(log, &capture->logs) {
-        if (has_id(barred_log_ids, log->id)) shorten(log);
-        add_log(draft, log, has_id(&local_log_ids, log->id), &state);
+        if (has_id(&drafts->barred_log_ids, log->id)) shorten(log);
+        add_log(drafts->draft, log, has_id(&local_log_ids, log->id), &state);
     }
     ARRAY_DEINIT(&local_log_ids);
-    draft->wall_ms = capture->wall_ms;
-    restore_state_encode(&state, &draft->state);
-}
-
-void restore_draft_fill(struct point_draft *draft, struct capture *capture) {
-    fill(draft, capture, &(struct restore_ids){0});
+    drafts->draft->wall_ms = capture->wall_ms;
+    restore_state_encode(&state, &drafts->draft->state);
 }
 
 static void finish_draft(struct task *task) {
@@ -160,7 +156,7 @@ static void finish_draft(struct task *task) {
         find_barred_logs(drafts, &topics);
         end_blobs(drafts, &drafts->earlier_topics);
         end_blobs(drafts, &topics);
-        fill(drafts->draft, &drafts->capture, &drafts->barred_log_ids);
+        fill_draft(drafts);
     }
     capture_deinit(&drafts->capture);
     topic_list_cleanup(&drafts->earlier_topics);

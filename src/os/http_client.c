@@ -90,16 +90,6 @@ static void end_transfer(struct http_client *client, struct http_transfer *trans
     call->ended(call);
 }
 
-void http_client_abort(struct http_client *client, struct http_call *call) {
-    LIST_EACH(link, &client->transfers) {
-        struct http_transfer *transfer = CONTAINER_OF(link, struct http_transfer, link);
-        if (transfer->call != call) continue;
-        error_fill(&call->error, ERR_STOPPING, "it was given up");
-        end_transfer(client, transfer, CURLE_ABORTED_BY_CALLBACK);
-        return;
-    }
-}
-
 static struct http_step *take_due_step(struct http_client *client, int64_t now_ms) {
     LOCK_SCOPE(&client->mutex);
     struct link *first = client->steps.first;

@@ -18,7 +18,6 @@ enum { WORKER_COUNT_DEFAULT = 16 };
 struct real_executor {
     struct executor executor;
     struct worker_pool *workers;
-    _Atomic(char *const *) restart_arguments;
     struct event_loop *loops[];
 };
 
@@ -57,11 +56,6 @@ static void cancel_timer(struct executor *executor, struct timer *timer) {
 }
 
 static void halt(struct executor *executor, const struct error *cause) {
-    char *const *arguments = real_of(executor)->restart_arguments;
-    if (cause->code == ERR_CONFLICT && arguments != NULL) {
-        logger_write_unlimited(LOGGER_WARN, "%s. Starting afresh", cause->text);
-        process_restart(arguments);
-    }
     logger_error("%s. Exiting, so that the next start recovers what is on disk", cause->text);
     _Exit(EXIT_FAILURE);
 }
@@ -101,10 +95,6 @@ void real_host_close(struct host *host) {
     worker_pool_free(real->workers);
     mem_free(real);
     *host = (struct host){0};
-}
-
-void real_host_restart_with(struct host *host, char *const *arguments) {
-    real_of(host->executor)->restart_arguments = arguments;
 }
 
 struct event_base *real_host_event_base(const struct host *host, int loop) {

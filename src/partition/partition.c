@@ -1,10 +1,30 @@
-#include "partition/internal.h"
+#include "partition/partition.h"
+
 #include "partition/watch.h"
+#include "store/stored_log.h"
 
 enum {
     REFUSAL_COUNT_MAX = 1024,
     /* Past the limit on producers too, so that one topic's flood does not stop the others. */
     ASSURED_PRODUCER_COUNT = 32,
+};
+
+/* The first batch of a producer that the log does not know was refused. */
+struct refusal {
+    int64_t producer_id;
+    int16_t producer_epoch;
+    int32_t base_sequence;
+};
+
+struct partition {
+    struct refcount refs;
+    struct stored_log *log; /* Owned reference. Its mutex guards the fields below. */
+    struct view published;
+    bool is_dropped; /* Or handed over. */
+    size_t compaction_hold_count;
+    struct list watches;
+    ARRAY(struct refusal) refusals; /* Oldest first. */
+    int64_t producer_count;         /* As the store was last told. */
 };
 
 /* A change that is accepted and not yet durable. */
@@ -15,10 +35,9 @@ struct pending {
     struct task *durable;
 };
 
-void partition_count_producers_locked(struct partition *partition) {
+static void count_producers_locked(struct partition *partition) {
     const struct stored_log *log = partition->log;
-    int64_t count =
-        partition_is_led_locked(partition) ? (int64_t)producers_count(&log->state.producers) : 0;
+    int64_t count = partition->is_dropped ? 0 : (int64_t)producers_count(&log->state.producers);
     if (count == partition->producer_count) return;
     store_count_producers(log->store, count - partition->producer_count);
     partition->producer_count = count;
@@ -29,13 +48,8 @@ static struct partition *partition_new(struct stored_log *log) {
     refcount_init(&partition->refs);
     partition->log = log;
     LOCK_SCOPE(&log->mutex);
-    log->partition = partition;
-    int32_t epoch = log_state_epoch(&log->state);
-    partition->published =
-        log->is_away ? (struct view){{.leader_epoch = epoch, .is_away = true}, version_new(epoch)}
-                     : log_state_view(&log->state);
-    partition->summary_bounds = partition->published.bounds;
-    partition_count_producers_locked(partition);
+    partition->published = log_state_view(&log->state);
+    count_producers_locked(partition);
     return partition;
 }
 
@@ -65,22 +79,19 @@ struct partition *partition_ref(struct partition *partition) {
 
 void partition_unref(struct partition *partition) {
     if (partition == NULL || !refcount_drop(&partition->refs)) return;
-    mutex_lock(&partition->log->mutex);
-    if (partition->log->partition == partition) partition->log->partition = NULL;
-    mutex_unlock(&partition->log->mutex);
     view_deinit(&partition->published);
     ARRAY_DEINIT(&partition->refusals);
     stored_log_unref(partition->log);
     mem_free(partition);
 }
 
-/* The bounds stay, so that a reader that has not seen a drop yet finds nothing amiss. */
-struct view partition_close_locked(struct partition *partition) {
+/* Returns the last view. Its bounds stay, so that a reader that has not seen the drop yet finds
+ * nothing amiss. */
+static struct view close_locked(struct partition *partition) {
     struct view retired = partition->published;
-    partition_count_producers_locked(partition);
+    partition->is_dropped = true;
+    count_producers_locked(partition);
     partition->published = (struct view){retired.bounds, version_new(retired.bounds.leader_epoch)};
-    partition->published.bounds.is_away = partition->log->is_away;
-    if (!retired.bounds.is_away) partition->summary_bounds = partition->published.bounds;
     struct list wake = {0};
     watches_fire_locked(&partition->watches, &wake);
     executor_post_all(store_host(partition->log->store).executor, &wake);
@@ -92,8 +103,7 @@ void partition_drop(struct partition *partition) {
     LOCK_SCOPE(&partition->log->mutex);
     if (partition->is_dropped) return;
     stored_log_drop_locked(partition->log);
-    partition->is_dropped = true;
-    retired = partition_close_locked(partition);
+    retired = close_locked(partition);
 }
 
 uint64_t partition_log_id(const struct partition *partition) {
@@ -116,8 +126,7 @@ struct view partition_view(struct partition *partition) {
 
 struct log_bounds partition_bounds(struct partition *partition) {
     LOCK_SCOPE(&partition->log->mutex);
-    return partition->published.bounds.is_away ? partition->summary_bounds
-                                               : partition->published.bounds;
+    return partition->published.bounds;
 }
 
 void watch_start(struct watch *watch, struct watch_set *set, struct partition *partition) {
@@ -140,7 +149,7 @@ static void publish(struct journal_entry *entry, struct list *wake) {
     struct pending *pending = CONTAINER_OF(entry, struct pending, entry.journal);
     struct partition *partition = pending->partition;
     mutex_lock(&partition->log->mutex);
-    if (partition_is_led_locked(partition)) {
+    if (!partition->is_dropped) {
         struct view retired = partition->published;
         partition->published = pending->view;
         pending->view = retired;
@@ -164,7 +173,7 @@ static void accept_locked(struct partition *partition, struct change *change, st
     change->log_id = partition->log->id;
     stored_log_change_locked(partition->log, change, body == NULL ? NULL : chunk_ref(body),
                              &pending->entry);
-    partition_count_producers_locked(partition);
+    count_producers_locked(partition);
     pending->view = log_state_view(&partition->log->state);
 }
 
@@ -200,7 +209,7 @@ static void note_refusal_locked(struct partition *partition, const struct batch_
 
 void partition_note_refusal(struct partition *partition, const struct batch_header *header) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition_is_led_locked(partition)) note_refusal_locked(partition, header);
+    if (!partition->is_dropped) note_refusal_locked(partition, header);
 }
 
 static void forget_refusal_locked(struct partition *partition, int64_t producer_id) {
@@ -270,7 +279,7 @@ enum kafka_error partition_append(struct partition *partition, const struct appe
     CHECK(change_set_batch(&change, chunk_bytes(append->batch), &err));
 
     LOCK_SCOPE(&partition->log->mutex);
-    if (!partition_is_led_locked(partition)) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (partition->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
     const struct log_state *state = &partition->log->state;
     int64_t start = partition->published.bounds.start;
     const struct producer_batch *original =
@@ -299,21 +308,18 @@ struct txn_guard partition_guard_txn(struct partition *partition, int64_t produc
         .is_open = producer != NULL && producer->epoch == producer_epoch &&
                    producer->txn_first_offset >= 0,
         .is_stale = producer != NULL && producer->epoch > producer_epoch,
-        .is_away = partition->log->is_away,
         .guard = state->offsets.end,
-        .marker_offset = producer != NULL ? producer->marker_offset : -1,
-        .coordinator_epoch = producer != NULL ? MAX(producer->coordinator_epoch, 0) : 0,
     };
 }
 
 void partition_list_producers(struct partition *partition, struct producer_states *out) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition_is_led_locked(partition)) producers_list(&partition->log->state.producers, out);
+    if (!partition->is_dropped) producers_list(&partition->log->state.producers, out);
 }
 
 void partition_expire_producers(struct partition *partition, int64_t wall_ms) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (!partition_is_led_locked(partition)) return;
+    if (partition->is_dropped) return;
     if (!producers_any_idle(&partition->log->state.producers, wall_ms)) return;
     struct change change = {.kind = CHANGE_EXPIRE_PRODUCERS, .wall_ms = wall_ms};
     accept_locked(partition, &change, NULL, NULL);
@@ -321,7 +327,7 @@ void partition_expire_producers(struct partition *partition, int64_t wall_ms) {
 
 enum kafka_error partition_trim(struct partition *partition, int64_t offset, struct task *durable) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (!partition_is_led_locked(partition)) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (partition->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
     if (offset > partition->published.bounds.end) return KAFKA_OFFSET_OUT_OF_RANGE;
     if (offset <= partition->log->state.offsets.start) {
         await_accepted_locked(partition, durable);
@@ -333,19 +339,17 @@ enum kafka_error partition_trim(struct partition *partition, int64_t offset, str
 }
 
 static bool check_live_locked(const struct partition *partition, struct error *err) {
-    if (partition->is_dropped) return error_set(err, ERR_NOT_FOUND, "the partition is deleted");
-    return !partition->log->is_away ||
-           error_set(err, ERR_UNAVAILABLE, "the partition has moved to another broker");
+    return !partition->is_dropped || error_set(err, ERR_NOT_FOUND, "the partition is deleted");
 }
 
-void partition_roll_locked(struct partition *partition) {
-    if (!partition_is_led_locked(partition) || partition->log->state.active.blob == NULL) return;
+static void roll_locked(struct partition *partition) {
+    if (partition->is_dropped || partition->log->state.active.blob == NULL) return;
     accept_locked(partition, &(struct change){.kind = CHANGE_ROLL}, NULL, NULL);
 }
 
 void partition_roll(struct partition *partition, int64_t wall_ms) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition->log->state.origin.wall_ms < wall_ms) partition_roll_locked(partition);
+    if (partition->log->state.origin.wall_ms < wall_ms) roll_locked(partition);
 }
 
 bool partition_edit(struct partition *partition, const struct edit *edit, struct task *durable,
@@ -371,9 +375,8 @@ struct partition *partition_hand_over(struct partition *partition) {
     {
         LOCK_SCOPE(&partition->log->mutex);
         CHECK(!partition->is_dropped);
-        partition_roll_locked(partition);
-        partition->is_dropped = true;
-        retired = partition_close_locked(partition);
+        roll_locked(partition);
+        retired = close_locked(partition);
     }
     refcount_add(&partition->log->refs);
     return partition_new(partition->log);
@@ -389,7 +392,7 @@ bool partition_copy(struct partition *partition, struct log_state *out, struct e
 bool partition_freeze(struct partition *partition, struct log_state *out, struct error *err) {
     LOCK_SCOPE(&partition->log->mutex);
     if (!check_live_locked(partition, err)) return false;
-    partition_roll_locked(partition);
+    roll_locked(partition);
     *out = log_state_copy(&partition->log->state);
     return true;
 }

@@ -14,10 +14,6 @@
 
 struct partition;
 
-struct partition_list {
-    ARRAY_FIELDS(struct partition *);
-};
-
 /* A new, empty log. Wait for store_sync before binding its id in the catalog. */
 struct partition *partition_create(struct store *store);
 
@@ -72,10 +68,10 @@ struct appended {
 };
 
 /* A duplicate succeeds, stores nothing, and waits until the original is durable. Refusals:
- * NOT_LEADER_OR_FOLLOWER (dropped or away), KAFKA_STORAGE_ERROR (no space),
- * OUT_OF_ORDER_SEQUENCE_NUMBER, INVALID_PRODUCER_EPOCH, INVALID_TXN_STATE, POLICY_VIOLATION (too
- * many producers), and for markers TRANSACTION_COORDINATOR_FENCED. `out` is filled before `durable`
- * can run. */
+ * NOT_LEADER_OR_FOLLOWER (dropped), KAFKA_STORAGE_ERROR (no space), OUT_OF_ORDER_SEQUENCE_NUMBER,
+ * INVALID_PRODUCER_EPOCH, INVALID_TXN_STATE, POLICY_VIOLATION (too many producers), and for
+ * markers TRANSACTION_COORDINATOR_FENCED.
+ * `out` is filled before `durable` can run. */
 enum kafka_error partition_append(struct partition *partition, const struct append *append,
                                   struct task *durable, struct appended *out);
 
@@ -86,10 +82,7 @@ void partition_note_refusal(struct partition *partition, const struct batch_head
 struct txn_guard {
     bool is_open;  /* The transaction has a batch here at this epoch, so needs no more checks. */
     bool is_stale; /* The partition has seen a later epoch, and would refuse the batch. */
-    bool is_away;  /* Then the rest means nothing. */
     int64_t guard; /* An append that carries it is refused if a marker has come in between. */
-    int64_t marker_offset;     /* Of the producer's latest, or -1. */
-    int32_t coordinator_epoch; /* The least that its next marker may have. */
 };
 
 /* Call before asking the coordinator whether the transaction includes this partition. */

@@ -60,25 +60,11 @@ static inline struct partition *topic_partition(const struct topic *topic, int32
 MUST_USE bool topic_name_check(struct bytes name, struct error *err);
 bool topic_name_is_internal(struct bytes name);
 
-struct catalog_write;
-struct topic_changes;
-
-/* What a cluster does for the registry. */
-struct topics_cluster {
-    struct catalog *catalog;
-    /* While the catalog is followed: has another broker make creations, and refuses the rest. */
-    void (*forward)(struct topics_cluster *cluster, struct topic_changes *changes);
-    /* Makes new logs durable, and finds them leaders. It runs in the catalog's turn, and blocks. */
-    bool (*place)(struct topics_cluster *cluster, struct partition *const *partitions, size_t count,
-                  struct error *err);
-};
-
-/* All outlive the registry. */
+/* All three outlive the registry. */
 struct topics_options {
     const struct host *host;
     const struct broker_settings *settings;
-    struct store *store;            /* Just opened. */
-    struct topics_cluster *cluster; /* Or NULL. */
+    struct store *store; /* Just opened. */
 };
 
 /* Opens the catalog and every partition that it binds. Blocks. It fails if the catalog does not
@@ -93,11 +79,6 @@ void topics_close(struct topics *topics);
 
 /* For the records of other modules. Each round commits and publishes within one of its turns. */
 struct catalog *topics_catalog(struct topics *topics);
-
-/* Publishes a commit that another broker has made, within the catalog's turn. After a failure the
- * registry is of no more use. */
-MUST_USE bool topics_follow(struct topics *topics, const struct catalog_write *writes, size_t count,
-                            struct error *err);
 
 /* Both give a new reference, or NULL. */
 struct topic *topics_find(struct topics *topics, struct bytes name);

@@ -362,7 +362,7 @@ static void open_connection(struct task *task) {
         .loop = set->loop,
         .peer = {client->address.host, client->address.port,
                  entrance->advertised_host ?: connection->local.host, entrance->advertised_port,
-                 connection->principal, entrance->name},
+                 connection->principal},
         .needs_login = entrance->has_sasl,
         .on_change = advance,
         .context = connection,

@@ -73,7 +73,6 @@ static bool open_listener(struct listener *listener, const struct broker_setting
     }
     const struct endpoint *advertised = &setting->advertised;
     listener->entrance = (struct entrance){
-        .name = setting->name,
         .advertised_host = socket_host_is_wildcard(advertised->host) ? NULL : advertised->host,
         .advertised_port = advertised->port ?: listener->sockets.port,
         .tls = setting->has_tls ? listener->server->tls : NULL,

@@ -6,6 +6,8 @@
 #include "store/internal.h"
 #include "store/sqlite_checkpoints.h"
 
+enum { INCARNATION_MAX = (1 << (63 - ID_COUNTER_BITS)) - 1 };
+
 struct recovery {
     struct store *store;
     struct log_row_reader row_reader;
@@ -26,7 +28,7 @@ static void hold_blob(struct recovery *recovery, uint64_t id) {
     *ARRAY_PUSH(&recovery->held_blobs) = blob_table_get(recovery->store->blobs, id);
 }
 
-bool store_lock_dir(struct store *store, struct error *err) {
+static bool lock_dir(struct store *store, struct error *err) {
     const char *dir = store->options.dir;
     struct disk *disk = store->options.host.disk;
     AUTO_FREE char *path = mem_format("%s/lock", dir);
@@ -169,7 +171,7 @@ static bool open_journal(struct recovery *recovery, uint32_t incarnation, struct
         .dir = dir,
         .size_bytes_max = (uint64_t)store->options.journal_bytes,
         .secret = store->facts.secret,
-        .first_use = store_first_id(incarnation),
+        .first_use = (uint64_t)incarnation << ID_COUNTER_BITS,
         .is_often_synced = store->options.durability == STORE_FSYNC,
         .position = store->facts.position,
         .reader = &recovery->journal_reader,
@@ -211,19 +213,19 @@ bool store_recover(struct store *store, struct error *err) {
         .row_reader = {read_row, read_object, read_claims},
         .journal_reader.read = read_record,
     };
-    if (!store_lock_dir(store, err) || !check_no_repair(store, err)) return false;
+    if (!lock_dir(store, err) || !check_no_repair(store, err)) return false;
     if (!open_checkpoints(&recovery, err)) return false;
     if (!checkpoints_load(store->checkpoints, &store->facts, &recovery.row_reader, err))
         return false;
 
     uint32_t incarnation = store->facts.incarnation + (recovery.is_new ? 0 : 1);
-    if (incarnation > STORE_INCARNATION_MAX) {
-        return error_set(err, ERR_LIMIT, "it has been opened %d times", STORE_INCARNATION_MAX);
+    if (incarnation > INCARNATION_MAX) {
+        return error_set(err, ERR_LIMIT, "it has been opened %d times", INCARNATION_MAX);
     }
     if (!open_journal(&recovery, incarnation, err)) return false;
     if (!recovery.is_new && !begin_incarnation(store, incarnation, err)) return false;
 
-    store->last_storage_id = store->last_producer_id = store_first_id(incarnation);
+    store->last_storage_id = store->last_producer_id = (uint64_t)incarnation << ID_COUNTER_BITS;
     for (struct stored_log *log = store->logs; log != NULL; log = log->hh.next) {
         log_state_raise_epoch(&log->state, store->facts.epoch_floor);
     }

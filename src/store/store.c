@@ -2,7 +2,6 @@
 #include "base/logger.h"
 #include "base/metrics.h"
 #include "store/internal.h"
-#include "store/shared.h"
 
 enum { SPACE_INTERVAL_MS = 1000 };
 
@@ -19,21 +18,11 @@ static void note_outcome(struct store *store, _Atomic enum error_code *failure, 
     job_request(&store->space_job);
 }
 
-static bool take_checkpoint(struct store *store, const struct store_facts *facts,
-                            struct error *err) {
-    const struct store_sharing *sharing = store->options.sharing;
-    if (sharing == NULL) return store_checkpoint(store, facts, err);
-    bool is_taken = sharing->keeper->checkpoint(sharing->keeper, err);
-    store->checkpoint_count += is_taken;
-    store_remove_unused(store);
-    return is_taken;
-}
-
 static void run_checkpoint(void *context) {
     struct store *store = context;
     uint64_t ticket = store->checkpoint_ticket;
     struct error err;
-    if (take_checkpoint(store, &store->facts, &err)) err.code = ERR_NONE;
+    if (store_checkpoint(store, &store->facts, &err)) err.code = ERR_NONE;
     note_outcome(store, &store->checkpoint_failure, "the checkpoint", &err);
     if (err.code == ERR_NONE) store->checkpointed_ticket = ticket;
 }
@@ -57,10 +46,7 @@ static void run_space(void *context) {
     if (store->flush_failure != ERR_NONE || budget_has_waiters(store->options.tails)) {
         job_request(&store->flush_job);
     }
-    bool is_cache = store->options.sharing != NULL;
-    if (is_cache) store_remove_unused(store);
-    if (store->checkpoint_failure != ERR_NONE ||
-        (!is_cache && blob_table_has_doomed(store->blobs))) {
+    if (store->checkpoint_failure != ERR_NONE || blob_table_has_doomed(store->blobs)) {
         job_request(&store->checkpoint_job);
     }
 }
@@ -103,7 +89,7 @@ bool store_open(const struct store_options *options, struct store **out, struct 
         .tails = options->tails,
         .open_files_max = options->open_files_max,
     });
-    if (options->sharing != NULL ? !store_open_cache(store, err) : !store_recover(store, err)) {
+    if (!store_recover(store, err)) {
         store_close(store);
         return explain(options->dir, err);
     }
@@ -148,23 +134,8 @@ static void take_last_checkpoint(struct store *store) {
     struct store_facts facts = store->facts;
     facts.may_lose_acks = false;
     struct error err;
-    if (take_checkpoint(store, &facts, &err)) return;
+    if (store_checkpoint(store, &facts, &err)) return;
     logger_warn("the last checkpoint failed, so the next start replays the journal: %s", err.text);
-}
-
-/* A shared journal drains without the other jobs, and a checkpoint writes to it. */
-static void continue_shared_stop(struct task *task) {
-    struct store *store = CONTAINER_OF(task, struct store, stop_task);
-    switch (store->stop_step++) {
-    case 0: job_stop(&store->space_job, task); break;
-    case 1: job_stop(&store->flush_job, task); break;
-    case 2: job_stop(&store->checkpoint_job, task); break;
-    case 3:
-        take_last_checkpoint(store);
-        store_sync(store, task);
-        break;
-    default: journal_stop(store->journal, store->stopped);
-    }
 }
 
 /* The journal drains first, as it may need the other jobs for that. */
@@ -184,10 +155,8 @@ static void continue_stop(struct task *task) {
 
 void store_stop(struct store *store, struct task *stopped) {
     store->stopped = stopped;
-    blob_table_hurry(store->blobs);
-    store->stop_task = task_on(
-        TASK_ON_WORKER, store->options.sharing == NULL ? continue_stop : continue_shared_stop);
-    store->stop_task.run(&store->stop_task);
+    store->stop_task = task_on(TASK_ON_WORKER, continue_stop);
+    continue_stop(&store->stop_task);
 }
 
 void store_close(struct store *store) {
@@ -202,7 +171,7 @@ void store_close(struct store *store) {
         next = log->hh.next;
         stored_log_unref(log);
     }
-    if (store->options.sharing == NULL) journal_close(store->journal);
+    journal_close(store->journal);
     blob_table_free(store->blobs);
     checkpoints_close(store->checkpoints);
     file_close(store->lock);
@@ -251,8 +220,6 @@ void store_uncork(struct store *store) {
 }
 
 bool store_admit(struct store *store, size_t size) {
-    const struct store_sharing *sharing = store->options.sharing;
-    if (sharing != NULL && sharing->keeper->is_stalled(sharing->keeper)) return false;
     if (write_failure(store) == ERR_NONE && space_admit(&store->space, size)) return true;
     job_request_at(&store->space_job, clock_now_us(store->options.host.clock) + 100 * 1000);
     return false;

@@ -4,7 +4,6 @@
 #include "os/executor.h"
 
 struct tier;
-struct writer;
 
 struct point_status {
     bool is_enabled;   /* False if restore points are turned off, or the bucket is only read. */
@@ -23,8 +22,6 @@ struct point_status {
 };
 
 struct point_status tier_point_status(struct tier *tier);
-void point_status_write_metrics(const struct point_status *status, uint64_t count,
-                                struct writer *page);
 
 /* Zero it and set `done`. It must stay in place until that runs. */
 struct tier_request {
@@ -44,9 +41,6 @@ void tier_write_point(struct tier *tier, struct tier_request *request);
  * refers to them, and the bucket and its cache hold no object of any blob that had left by then.
  * After a failure they still go, once the bucket works. */
 void tier_erase(struct tier *tier, struct tier_request *request);
-
-/* For a purge in a cluster. Drops what has been read from the bucket. */
-void tier_forget_cache(struct tier *tier);
 
 /* For a stop. Ends the requests that wait, and later ones, with ERR_STOPPING. Their work goes on.
  */

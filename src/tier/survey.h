@@ -27,6 +27,6 @@ struct survey {
     int64_t snapshots_due_ms, key_indexes_due_ms;
 };
 
-/* Adds to `waiting`, and sorts it. Without `claims`, as in a cluster, it ends no blob. */
+/* Adds to `waiting`, and sorts it. */
 void survey_run(struct survey *survey, const struct tier_context *context, int64_t wall_ms,
                 struct claims *claims, struct aged_blobs *waiting);

@@ -33,17 +33,6 @@ struct txn txn_unused(void) {
     };
 }
 
-struct txn txn_copy(const struct txn *txn, struct arena *arena) {
-    struct txn copy = *txn;
-    struct txn_partition *items = ARENA_ARRAY(arena, struct txn_partition, txn->partitions.count);
-    for (size_t i = 0; i < txn->partitions.count; i++) {
-        const struct txn_partition *source = &txn->partitions.items[i];
-        items[i] = (struct txn_partition){arena_copy(arena, source->topic), source->index};
-    }
-    copy.partitions.items = items;
-    return copy;
-}
-
 void txn_deinit(struct txn *txn) {
     mem_free(TAKE(txn->partitions).items);
 }

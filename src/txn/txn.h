@@ -8,7 +8,7 @@
  * T3: No client is given epoch INT16_MAX, so there is always room to fence one. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/bytes.h"
 #include "wire/kafka_error.h"
 
 /* The numbers are stored. */
@@ -87,7 +87,6 @@ struct txn_step {
 
 struct txn txn_unused(void);
 void txn_deinit(struct txn *txn);
-struct txn txn_copy(const struct txn *txn, struct arena *arena); /* Which owns its partitions. */
 
 struct txn_step txn_step(const struct txn *txn, const struct txn_event *event);
 void txn_adopt(struct txn *txn, const struct txn *next);

@@ -15,7 +15,6 @@ EMPTY_STATES = {
     "/groups": "No groups",
     "/transactions": "No transactions",
     "/snapshots": "No snapshots",
-    "/cluster": "This is a single broker",
     "/access": "No users",
     "/access/acls": "ACLs are off",
     "/access/quotas": "No quotas",

@@ -46,5 +46,5 @@ async function consume(kafka, topic, groupId, count) {
 
 const [command, bootstrap, ...rest] = process.argv.slice(2);
 const logCreator = () => (entry) => console.error(entry.log);
-const kafka = new Kafka({ brokers: bootstrap.split(","), logLevel: logLevel.WARN, logCreator });
+const kafka = new Kafka({ brokers: [bootstrap], logLevel: logLevel.WARN, logCreator });
 ({ produce, consume })[command](kafka, ...rest);

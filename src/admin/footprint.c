@@ -1,7 +1,7 @@
-#include "partition/footprint.h"
+#include "admin/footprint.h"
 
 #include "blob/blob.h"
-#include "partition/leadership.h"
+#include "partition/partition.h"
 
 void footprint_add_extent(struct footprint *sum, const struct extent *extent,
                           int64_t start_offset) {
@@ -11,7 +11,7 @@ void footprint_add_extent(struct footprint *sum, const struct extent *extent,
     if (extent->offsets.end > start) sum->offset_count += (uint64_t)(extent->offsets.end - start);
     sum->extent_count++;
     sum->size_bytes += size_bytes;
-    if (!blob_is_evicted(blob) || !blob_is_uploaded(blob)) sum->local_bytes += size_bytes;
+    if (!blob_is_evicted(blob)) sum->local_bytes += size_bytes;
     if (blob_is_uploaded(blob)) sum->bucket_bytes += size_bytes;
 }
 
@@ -23,12 +23,8 @@ void footprint_add_view(struct footprint *sum, const struct view *view) {
 
 void footprint_add_topic(struct footprint *sum, const struct topic *topic) {
     for (int32_t index = 0; index < topic->partition_count; index++) {
-        struct footprint own = partition_footprint(topic->partitions[index]);
-        sum->offset_count += own.offset_count;
-        sum->extent_count += own.extent_count;
-        sum->size_bytes += own.size_bytes;
-        sum->local_bytes += own.local_bytes;
-        sum->bucket_bytes += own.bucket_bytes;
+        AUTO(view) view = partition_view(topic->partitions[index]);
+        footprint_add_view(sum, &view);
     }
 }
 
