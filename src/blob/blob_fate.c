@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { HURRIED_DELETION_COUNT_MAX = 256 }; /* With discards, each can take milliseconds. */
+
 bool blob_table_has_doomed(struct blob_table *table) {
     LOCK_SCOPE(&table->mutex);
     return table->changes.doomed.count > 0;
@@ -44,6 +46,10 @@ void blob_table_free_space(struct blob_table *table, const struct blob_changes *
     ARRAY_EACH(blob, &changes->doomed) (void)!remove_doomed(table, *blob, &err);
 }
 
+void blob_table_hurry(struct blob_table *table) {
+    table->is_hurried = true;
+}
+
 void blob_table_settle(struct blob_table *table, struct blob_changes *changes) {
     mutex_lock(&table->mutex);
     ARRAY_EACH(row, &changes->rows) {
@@ -54,8 +60,10 @@ void blob_table_settle(struct blob_table *table, struct blob_changes *changes) {
 
     struct error err = {0};
     size_t left_count = 0;
+    size_t hurried_count = 0;
     ARRAY_EACH(blob, &changes->doomed) {
-        if (remove_doomed(table, *blob, &err)) {
+        hurried_count += table->is_hurried;
+        if (hurried_count <= HURRIED_DELETION_COUNT_MAX && remove_doomed(table, *blob, &err)) {
             blob_free(*blob);
         } else {
             changes->doomed.items[left_count++] = *blob;
@@ -63,7 +71,8 @@ void blob_table_settle(struct blob_table *table, struct blob_changes *changes) {
     }
     changes->doomed.count = left_count;
     table->has_undeletable = left_count > 0;
-    if (left_count > 0) logger_warn("cannot delete %zu blobs: %s", left_count, err.text);
+    if (left_count > 0 && err.code != ERR_NONE)
+        logger_warn("cannot delete %zu blobs: %s", left_count, err.text);
     blob_table_return_changes(table, changes);
 }
 

@@ -73,6 +73,10 @@ void blob_table_return_changes(struct blob_table *table, struct blob_changes *ch
 /* Deletes the doomed. Those that cannot be deleted are doomed again. */
 void blob_table_settle(struct blob_table *table, struct blob_changes *changes);
 
+/* For a stop. From now on a settling deletes only some hundred, and the next start does the rest.
+ */
+void blob_table_hurry(struct blob_table *table);
+
 /* Only removes the files of the doomed. */
 void blob_table_free_space(struct blob_table *table, const struct blob_changes *changes);
 

@@ -10,7 +10,7 @@ struct blob_table {
     struct disk *disk;
     struct blob_home home;
     atomic_uint_fast64_t scratch_count;
-    atomic_bool has_undeletable;
+    atomic_bool has_undeletable, is_hurried;
     struct mutex mutex; /* RANK_BLOB_TABLE. Guards the fields below. */
     struct blob *blobs;
     struct list unsynced; /* The files that were appended to since the last sync began. */

@@ -155,6 +155,7 @@ static void continue_stop(struct task *task) {
 
 void store_stop(struct store *store, struct task *stopped) {
     store->stopped = stopped;
+    blob_table_hurry(store->blobs);
     store->stop_task = task_on(TASK_ON_WORKER, continue_stop);
     continue_stop(&store->stop_task);
 }
