@@ -111,6 +111,13 @@ static void finish(struct key_model *model) {
     }
     /* A producer's records, up to its next marker, may have lost their own marker to a cut. */
     bool has_record[KEY_MODEL_PRODUCER_COUNT + 1] = {0};
+    /* A batch that the log starts within keeps its earlier records, and so its marker. */
+    AUTO(view) view = partition_view(model->rig->partitions[0]);
+    if (view.bounds.start > 0) {
+        const struct keyed_item *hidden = &model->items.items[view.bounds.start - 1];
+        if (hidden->kind == KEYED_COMMITTED && hidden->producer_id > 0)
+            has_record[hidden->producer_id] = hidden->batch_end > view.bounds.start;
+    }
     ARRAY_EACH(item, &model->items) {
         if (!item->is_present) continue;
         require(!item->is_tombstone && item->kind != KEYED_ABORTED);
@@ -118,7 +125,6 @@ static void finish(struct key_model *model) {
         if (item->kind == KEYED_COMMITTED && item->producer_id > 0)
             has_record[item->producer_id] = true;
     }
-    AUTO(view) view = partition_view(model->rig->partitions[0]);
     require(version_compaction(view.version).due_wall_ms == INT64_MAX);
 
     store_rig_checkpoint(model->rig);
