@@ -249,6 +249,15 @@ static void check_losses(const struct sighting *seen) {
     }
 }
 
+/* A cut of any part of a batch drops it, if compaction has taken its other records. */
+static bool is_batch_cut(const struct key_model *model, int64_t base_offset) {
+    int64_t end = MAX(model->items.items[base_offset].batch_end, base_offset + 1);
+    for (int64_t offset = base_offset; offset < end; offset++) {
+        if (model->items.items[offset].is_cut) return true;
+    }
+    return false;
+}
+
 static void check_producers(const struct sighting *seen) {
     const struct key_model *model = seen->model;
     for (int64_t offset = seen->view.bounds.start; offset < seen->view.bounds.end; offset++) {
@@ -264,7 +273,7 @@ static void check_producers(const struct sighting *seen) {
         int64_t last =
             count > 0 ? producer->batches[count - 1].base_offset : producer->marker_offset;
         require(last < seen->view.bounds.start || seen->has_batch[last] ||
-                model->items.items[last].is_cut);
+                is_batch_cut(model, last));
     }
     ARRAY_DEINIT(&producers);
 }
