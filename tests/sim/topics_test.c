@@ -221,9 +221,12 @@ static void a_failed_commit_changes_nothing(void **state) {
     rig_init(&rig, test_seed());
     assert_int_equal(change(&rig, TOPIC_CREATE, "old", 2), KAFKA_NONE);
     sim_host_run_until_idle(rig.sim);
-    struct topic_change items[] = {change_of(TOPIC_GROW, "old", 4),
-                                   change_of(TOPIC_DELETE, "old", 0),
-                                   change_of(TOPIC_CREATE, "new", 3)};
+    struct topic_change items[200] = {change_of(TOPIC_GROW, "old", 4),
+                                      change_of(TOPIC_DELETE, "old", 0),
+                                      change_of(TOPIC_CREATE, "new", 3)};
+    AUTO(arena) arena = {0}; /* A small commit would fit in the space that the catalog has. */
+    for (size_t i = 3; i < COUNT_OF(items); i++)
+        items[i] = change_of(TOPIC_CREATE, arena_format(&arena, "%0240zu", i), 1);
     rig.sim->disk.faults.capacity_bytes = 1;
     run_changes(&rig, items, COUNT_OF(items));
     rig.sim->disk.faults.capacity_bytes = 0;
