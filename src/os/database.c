@@ -37,6 +37,12 @@ static enum error_code error_code_of(int code) {
     }
 }
 
+/* Moves the log into the file. If that fails, as on a full disk, the log still has everything. */
+static void fold_wal(struct database *database, int mode) {
+    (void)sqlite3_wal_checkpoint_v2(database->connection, NULL, mode, NULL, NULL);
+    database->vfs.failure.code = ERR_NONE;
+}
+
 /* Turns SQLite's result into ours, and upholds Q4. */
 static bool check(struct database *database, int code, struct error *err) {
     struct error *disk_failure = &database->vfs.failure;
@@ -53,9 +59,7 @@ static bool check(struct database *database, int code, struct error *err) {
     database_rollback(database);
     if (err->code == ERR_NO_SPACE && database->is_serving) {
         /* The next try can then write the log from its start, in space that it has already. */
-        (void)sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_RESTART, NULL,
-                                        NULL);
-        disk_failure->code = ERR_NONE;
+        fold_wal(database, SQLITE_CHECKPOINT_RESTART);
     }
     return false;
 }
@@ -265,13 +269,6 @@ static bool check_format(struct database *database, const struct database_option
     return true;
 }
 
-/* Moves the log into the file. If that fails, as on a full disk, the log still has everything. */
-static void fold_wal(struct database *database) {
-    (void)sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL,
-                                    NULL);
-    database->vfs.failure.code = ERR_NONE;
-}
-
 bool database_open(const struct database_options *options, struct database **out,
                    struct error *err) {
     CHECK(options->format_version >= 1);
@@ -282,7 +279,8 @@ bool database_open(const struct database_options *options, struct database **out
         !check_format(database, options, err) || !run_script(database, serving_pragmas, err)) {
         return false;
     }
-    fold_wal(database); /* New commits then never mix with the remains of a torn one. */
+    fold_wal(database, SQLITE_CHECKPOINT_TRUNCATE); /* New commits then never mix with the remains
+                                                       of a torn one. */
     database->is_serving = true;
     *out = TAKE(database);
     return true;
@@ -292,7 +290,7 @@ void database_close(struct database *database) {
     if (database == NULL) return;
     if (database->is_serving) {
         database_rollback(database);
-        fold_wal(database);
+        fold_wal(database, SQLITE_CHECKPOINT_TRUNCATE);
     }
     detach(database);
     database_vfs_deinit(&database->vfs);
