@@ -246,6 +246,7 @@ a_topic_deleted_in_an_upload_or_compaction_leaves_no_object_after_a_crash(void *
         if (bucket->faults.stalls_puts) {
             /* The start's restore point may have finished one more blob. */
             AUTO(view) view = tier_rig_view(rig, "t");
+            assert_in_range(view_extent_count(&view), 3, 4);
             require(holds_within(rig, 1000, object_count, view_extent_count(&view)));
         } else {
             tier_rig_await_eviction(rig, "t");
