@@ -32,10 +32,18 @@ target_compile_options(codec_probe PRIVATE -O0)
 add_executable(bucket_probe tiering/probe.c)
 target_link_libraries(bucket_probe PRIVATE varve_core)
 
+# Those of the cluster suite drive this one.
+add_executable(etcd_probe cluster/etcd_probe.c)
+target_link_libraries(etcd_probe PRIVATE test_support)
+
 target_compile_definitions(settings_test PRIVATE SOURCE_DIR="${CMAKE_SOURCE_DIR}")
+target_link_options(tls_network_test PRIVATE -Wl,--wrap=getaddrinfo)
 
 file(GLOB WORKLOAD_SOURCES CONFIGURE_DEPENDS sim/workload/*.c)
-target_sources(simulation_test PRIVATE ${WORKLOAD_SOURCES})
+add_library(workload STATIC ${WORKLOAD_SOURCES})
+target_link_libraries(workload PUBLIC test_support)
+target_link_libraries(simulation_test PRIVATE workload)
+target_link_libraries(cluster_simulation_test PRIVATE workload)
 
 # Every libFuzzer target, in one program. Other builds know of its files only so that they are linted.
 file(GLOB FUZZER_SOURCES CONFIGURE_DEPENDS fuzz/targets/*.c)

@@ -97,6 +97,13 @@ class Broker(ABC):
     def pid(self) -> int:
         return self._started().pid
 
+    @property
+    def is_started(self) -> bool:
+        return self._process is not None
+
+    def send_signal(self, number: int) -> None:
+        self._started().send_signal(number)
+
     def start(self) -> float:
         """Starts the process and waits until it serves. Returns how many seconds that took."""
         if self._process is not None:
@@ -105,7 +112,12 @@ class Broker(ABC):
         began = time.monotonic()
         with self.log_path.open("ab") as log:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                start_new_session=True,  # So that Ctrl-C reaches only the caller, who stops it.
             )
         while not self._is_ready():
             waited_s = time.monotonic() - began

@@ -11,7 +11,7 @@ LAYERS = (
     ("os",),
     ("wire",),
     ("log",),
-    ("bucket",),
+    ("bucket", "etcd"),
     ("catalog",),
     ("blob",),
     ("journal",),

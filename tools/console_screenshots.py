@@ -39,6 +39,7 @@ _PAGES: Sequence[tuple[str, str, Sequence[str]]] = (
     ("members", "/groups/sessions?tab=members", ()),
     ("transactions", "/transactions", ()),
     ("snapshots", "/snapshots", ()),
+    ("cluster", "/cluster", ()),
     ("snapshot", "/snapshots/before-deploy", ()),
     ("users", "/access", ()),
     ("acls", "/access/acls", ()),

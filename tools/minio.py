@@ -56,7 +56,7 @@ class Minio:
         self.key_id, self.secret = f"id{secrets.token_hex(6)}", f"se/{secrets.token_hex(12)}+"
         self._process: subprocess.Popen[bytes] | None = None
 
-    def __enter__(self) -> "Minio":
+    def start(self) -> None:
         environment = {k: v for k, v in os.environ.items() if not is_cloud_variable(k)} | {
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
@@ -80,6 +80,7 @@ class Minio:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                start_new_session=True,
             )
         deadline = time.monotonic() + _START_TIMEOUT_S
         while not self._is_ready():
@@ -87,12 +88,18 @@ class Minio:
                 self.__exit__()
                 raise MinioError(f"MinIO did not start:\n{log_path.read_text()[-4000:]}")
             time.sleep(0.05)
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def kill(self) -> None:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+
+    def __enter__(self) -> "Minio":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
         shutil.rmtree(self.folder / "data", ignore_errors=True)
 
     @property

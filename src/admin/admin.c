@@ -1,5 +1,6 @@
 #include "admin/admin.h"
 
+#include "admin/proxy.h"
 #include "admin/visit.h"
 #include "base/logger.h"
 #include "clean/lookup.h"
@@ -126,6 +127,7 @@ static void begin_serving(void *context) {
 void admin_begin_serving(struct admin *admin, const struct admin_sources *sources) {
     admin->visits.sources = *sources;
     latch_call(admin->options.host->executor, ADMIN_LOOP, begin_serving, admin);
+    proxy_serve(&admin->visits);
 }
 
 static void end_serving(void *context) {

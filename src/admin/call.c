@@ -1,6 +1,7 @@
 #include "admin/call.h"
 
 #include "auth/audit.h"
+#include "os/socket.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -110,6 +111,29 @@ json_t *admin_failure_json(const struct admin_failure *failure) {
     return REPLY_OBJECT({"error", error});
 }
 
+static int append_json(const char *text, size_t size, void *page) {
+    writer_bytes(page, bytes_at(text, size));
+    return 0;
+}
+
+void admin_call_render(struct admin_call *call) {
+    if (call->failure.fault != FAULT_NONE) {
+        json_decref(call->reply);
+        call->reply = admin_failure_json(&call->failure);
+        writer_clear(&call->page);
+    }
+    if (call->reply == NULL) return;
+    CHECK(json_dump_callback(call->reply, append_json, &call->page, JSON_COMPACT) == 0);
+    writer_u8(&call->page, '\n');
+    json_decref(TAKE(call->reply));
+    call->page_type = "application/json";
+}
+
+int admin_call_status(const struct admin_call *call) {
+    if (call->failure.fault != FAULT_NONE) return admin_failure_status(&call->failure);
+    return call->status ?: 200;
+}
+
 bool admin_check_input(struct admin_call *call) {
     return input_check(&call->body) && input_check(&call->query);
 }
@@ -175,4 +199,11 @@ bool admin_choose_partitions(struct admin_call *call, const struct topic *topic,
         if (chosen.count == 0 || is_chosen[index]) out->items[out->count++] = index;
     }
     return true;
+}
+
+struct endpoint admin_listener_address(const struct admin_call *call, size_t index) {
+    struct endpoint address = call->services->settings->listeners.items[index].advertised;
+    if (socket_host_is_wildcard(address.host)) address.host = (char *)call->local_host;
+    address.port = address.port ?: call->sources->find_port(call->sources->context, index);
+    return address;
 }

@@ -10,6 +10,8 @@
 #include "admin/reply.h"
 #include "api/services.h"
 #include "auth/authorizer.h"
+#include "base/nearest_name.h"
+#include "catalog/settings.h"
 #include "partition/topics.h"
 
 enum admin_fault {
@@ -57,9 +59,14 @@ struct admin_call {
     json_t *reply;
     struct writer page; /* In place of `reply`, for a route that is not JSON. */
     const char *page_type;
+    int status; /* Of a page that another broker has made. */
 };
 
 void admin_call_deinit(struct admin_call *call);
+
+/* Once it has been served: turns the reply or the failure into the page. */
+void admin_call_render(struct admin_call *call);
+int admin_call_status(const struct admin_call *call);
 
 /* Takes `reply`, and returns true. */
 bool admin_reply(struct admin_call *call, json_t *reply);
@@ -104,11 +111,18 @@ struct topic *admin_find_topic(struct admin_call *call, const char *field, struc
 MUST_USE bool admin_check_partition(struct admin_call *call, const char *field,
                                     const struct topic *topic, int64_t index);
 
-/* The partitions of `topic` that `chosen` names, or all if that has none. Ascending and distinct.
- */
+/* The partitions of `topic` that `chosen` names, or all if that has none. Ascending and
+ * distinct. */
 MUST_USE bool admin_choose_partitions(struct admin_call *call, const struct topic *topic,
                                       struct input_numbers chosen, struct input_numbers *out);
 
 static inline int64_t admin_wall_ms(const struct admin_call *call) {
     return clock_wall_ms(call->services->host.clock);
 }
+
+static inline int64_t admin_uptime_ms(const struct admin_call *call) {
+    return (clock_now_us(call->services->host.clock) - call->sources->began_us) / 1000;
+}
+
+/* Where the caller should reach one of this broker's listeners. The host is borrowed. */
+struct endpoint admin_listener_address(const struct admin_call *call, size_t index);

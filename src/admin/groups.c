@@ -175,7 +175,7 @@ bool admin_delete_group(struct admin_call *call) {
     if (!call->is_dry_run) {
         struct delete_groups_request request = {{&call->name, 1}};
         struct delete_groups_response response;
-        if (!relay_request(call, API_DELETE_GROUPS, 2, &request, &response) ||
+        if (!relay_to_coordinator(call, RELAY_GROUP, API_DELETE_GROUPS, 2, &request, &response) ||
             !relay_check(call, NULL, response.results.items[0].error_code, (struct bytes){0})) {
             return false;
         }

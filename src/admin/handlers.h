@@ -2,11 +2,18 @@
 #pragma once
 
 #include "admin/call.h"
+#include "tier/requests.h"
 
 /* status.c */
 bool admin_get_metrics(struct admin_call *call);
 bool admin_get_broker(struct admin_call *call);
 bool admin_get_stats(struct admin_call *call);
+
+/* cluster.c */
+bool admin_get_cluster(struct admin_call *call);
+bool admin_drain_broker(struct admin_call *call);
+bool admin_undrain_broker(struct admin_call *call);
+bool admin_upgrade_cluster(struct admin_call *call);
 
 /* configs.c */
 bool admin_get_broker_config(struct admin_call *call);
@@ -59,6 +66,7 @@ bool admin_delete_topic(struct admin_call *call);
 bool admin_undelete_topic(struct admin_call *call);
 
 /* restore_point.c */
+struct point_status admin_point_status(const struct services *services);
 bool admin_get_restore_point(struct admin_call *call);
 bool admin_write_restore_point(struct admin_call *call);
 

@@ -3,11 +3,11 @@
  * - A copy under a new name needs Read on the source, and Create and Write on that name.
  * - Records that someone has removed come back only for a caller who may delete from the topic. */
 #include "history/history.h"
-#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "admin/removal.h"
 #include "admin/snapshots.h"
 #include "os/latch.h"
+#include "partition/footprint.h"
 
 enum { NAMED_HOLDER_COUNT_MAX = 6 };
 
@@ -122,8 +122,9 @@ static bool reply_change(struct admin_call *call, const struct history_call *cha
                          json_t *reply) {
     json_t *groups = json_array();
     ARRAY_EACH(group, &change->groups) {
-        if (admin_may(call, ACL_DESCRIBE, ACL_GROUP, *group))
+        if (admin_may(call, ACL_DESCRIBE, ACL_GROUP, *group)) {
             reply_append(groups, reply_text(*group));
+        }
     }
     json_t *warnings = json_array();
     ARRAY_EACH(warning, &change->warnings) reply_append(warnings, reply_string(*warning));

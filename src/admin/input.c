@@ -80,7 +80,8 @@ bool input_parse_body(struct admin_call *call, struct bytes body) {
            admin_fail(call, FAULT_INVALID, "body", "the body must be a JSON object");
 }
 
-const char *input_path(const struct input *in, const char *name) {
+/* The field's name for a message. */
+static const char *path_of(const struct input *in, const char *name) {
     return in->prefix == NULL ? name : arena_format(&in->call->arena, "%s%s", in->prefix, name);
 }
 
@@ -95,7 +96,7 @@ static bool refuse_unknown(struct input *in, struct bytes name) {
     struct admin_call *call = in->call;
     struct nearest_name nearest = {name};
     for (size_t i = 0; i < in->asked_count; i++) nearest_name_offer(&nearest, in->asked[i]);
-    const char *path = input_path(
+    const char *path = path_of(
         in, arena_format(&call->arena, "%.*s", SHOWN_NAME_BYTES_MAX, (const char *)name.data));
     call->failure = (struct admin_failure){0};
     if (in == &call->body && was_asked(&call->query, name)) {
@@ -117,7 +118,7 @@ bool input_check(struct input *in) {
 }
 
 static void refuse(struct input *in, const char *name, const char *rule) {
-    const char *path = input_path(in, name);
+    const char *path = path_of(in, name);
     admin_note_failure(in->call, FAULT_INVALID, path, "%s %s", path, rule);
 }
 
@@ -162,7 +163,7 @@ int input_at_most_one(struct input *in, const char *const *names) {
 int input_one_of(struct input *in, const char *const *names) {
     int found = input_at_most_one(in, names);
     if (found < 0) {
-        admin_note_failure(in->call, FAULT_INVALID, input_path(in, names[0]), "give one of %s",
+        admin_note_failure(in->call, FAULT_INVALID, path_of(in, names[0]), "give one of %s",
                            join(in, names));
     }
     return found;
@@ -204,9 +205,8 @@ static struct bytes text_of(struct input *in, const char *name, const json_t *va
     if (!json_is_string(value)) {
         refuse(in, name, "must be a string");
     } else if (text.size > INPUT_TEXT_BYTES_MAX) {
-        admin_note_failure(in->call, FAULT_TOO_LARGE, input_path(in, name),
-                           "%s is longer than %d bytes", input_path(in, name),
-                           INPUT_TEXT_BYTES_MAX);
+        admin_note_failure(in->call, FAULT_TOO_LARGE, path_of(in, name),
+                           "%s is longer than %d bytes", path_of(in, name), INPUT_TEXT_BYTES_MAX);
     } else if (memchr(text.data, 0, text.size) != NULL) {
         refuse(in, name, "must not hold a NUL");
     } else {
@@ -225,7 +225,7 @@ static struct input nested(struct input *in, const char *name, json_t *value) {
     return (struct input){
         .call = in->call,
         .object = json_is_object(value) ? value : NULL,
-        .prefix = arena_format(&in->call->arena, "%s.", input_path(in, name)),
+        .prefix = arena_format(&in->call->arena, "%s.", path_of(in, name)),
     };
 }
 
@@ -269,8 +269,8 @@ size_t input_count(struct input *in, const char *name, size_t count_max) {
     size_t count = json_array_size(value);
     if (count == 0) refuse(in, name, "must be a list that is not empty");
     if (count <= count_max) return count;
-    admin_note_failure(in->call, FAULT_TOO_LARGE, input_path(in, name),
-                       "%s has more than %zu items", input_path(in, name), count_max);
+    admin_note_failure(in->call, FAULT_TOO_LARGE, path_of(in, name), "%s has more than %zu items",
+                       path_of(in, name), count_max);
     return 0;
 }
 

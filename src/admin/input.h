@@ -30,9 +30,6 @@ MUST_USE bool input_parse_body(struct admin_call *call, struct bytes body);
  * others, since it is the likely reason why another is missing. */
 MUST_USE bool input_check(struct input *in);
 
-/* The field's name for a message. */
-const char *input_path(const struct input *in, const char *name);
-
 json_t *input_value(struct input *in, const char *name); /* Borrowed. NULL if it is absent. */
 bool input_is_null(struct input *in, const char *name);  /* True only if it is present. */
 

@@ -19,7 +19,7 @@ paths:
       security: []
       responses:
         "200": {description: Ready, content: {text/plain: {}}}
-        "503": {description: Starting or stopping, content: {text/plain: {}}}
+        "503": {description: "Starting, stopping, or cut off from etcd", content: {text/plain: {}}}
   /metrics:
     get:
       summary: Metrics in Prometheus's text format
@@ -514,6 +514,38 @@ paths:
       x-permission: cluster:alter
       responses: {"200": *restore_point, default: *error}
 
+  # The cluster
+  /v1/cluster:
+    get:
+      summary: The brokers, and what each leads. A single broker lists itself
+      x-permission: cluster:describe
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: *error
+  /v1/cluster/brokers/{broker}/drain:
+    parameters:
+      - {name: broker, in: path, required: true, description: Its node id, schema: {type: integer}}
+    post:
+      summary: Have a broker pass on all that it leads. The reply does not wait for that
+      x-permission: cluster:alter
+      parameters: [*dry_run]
+      responses:
+        "200": &drain {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Drain"}}}}
+        default: *error
+    delete:
+      summary: Let a drained broker lead partitions again
+      x-permission: cluster:alter
+      parameters: [*dry_run]
+      responses: {"200": *drain, default: *error}
+  /v1/cluster/upgrade:
+    post:
+      summary: Raise the cluster's format to the highest that every broker knows. It never falls again
+      x-permission: cluster:alter
+      parameters: [*dry_run]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Upgrade"}}}}
+        default: *error
+
   # Access
   /v1/whoami:
     get:
@@ -780,6 +812,7 @@ components:
     Partition:
       properties:
         partition: *integer
+        leader: {type: [integer, "null"], description: The node id of the broker that leads it}
         start_offset: *integer
         stable_offset: *integer
         end_offset: *integer
@@ -989,6 +1022,37 @@ components:
         writing: {type: boolean, description: One is under way}
         failure: {type: [string, "null"], description: Why the latest attempt failed}
         restored_from_ms: {type: [integer, "null"], description: The time of the one that this run was restored from}
+
+    Cluster:
+      properties:
+        enabled: {type: boolean, description: False on a single broker}
+        cluster_id: {type: string}
+        format: {type: [integer, "null"]}
+        node_id: {type: integer, description: Of the broker that answers}
+        isolated: {type: boolean, description: "It is cut off from etcd, so the rest may be out of date"}
+        leaderless_count: {type: integer, description: Partitions and coordinators that no broker leads}
+        brokers:
+          type: array
+          description: In order of node id
+          items:
+            properties:
+              node_id: *integer
+              state: {enum: [starting, serving, draining, leaving, lost]}
+              controller: *boolean
+              rack: {type: [string, "null"]}
+              version: {type: string}
+              started_ms: *integer
+              admin_url: {type: [string, "null"]}
+              listeners: {type: array, items: {properties: {name: {type: string}, address: {type: string}}}}
+              partition_count: *integer
+              coordinator_count: {type: integer, description: Its partitions of the internal topics}
+    Drain:
+      properties:
+        dry_run: *boolean
+        changed: {type: boolean, description: False if it was so already}
+        cluster: {$ref: "#/components/schemas/Cluster"}
+    Upgrade:
+      properties: {dry_run: *boolean, before: *integer, after: *integer}
 
     Caller:
       properties:

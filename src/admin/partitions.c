@@ -1,22 +1,31 @@
 /* The partitions of a topic, and the layout of one's log. */
-#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "admin/paging.h"
+#include "api/afar.h"
+#include "cluster/cluster.h"
 #include "group/lag.h"
+#include "partition/footprint.h"
+#include "partition/leadership.h"
 #include "partition/partition.h"
 
 #include <stdlib.h>
 
 enum { SPAN_COUNT_DEFAULT = 500, SPAN_COUNT_MAX = 10000, GROUP_COUNT_MAX = 1000 };
 
-static json_t *partition_json(int64_t index, const struct view *view) {
-    struct footprint sum = {0};
-    footprint_add_view(&sum, view);
+static json_t *leader_json(const struct admin_call *call, int64_t index) {
+    struct cluster *cluster = call->services->cluster;
+    if (cluster == NULL) return json_integer(call->services->settings->node_id);
+    uint64_t log_id = partition_log_id(call->topic->partitions[index]);
+    return reply_if_known(layout_leader(&cluster->session.layout, log_id).node_id);
+}
+
+static json_t *partition_json(const struct admin_call *call, int64_t index,
+                              struct log_bounds bounds, struct footprint sum) {
     return REPLY_OBJECT(
-        {"partition", json_integer(index)}, {"start_offset", json_integer(view->bounds.start)},
-        {"stable_offset", json_integer(view->bounds.stable)},
-        {"end_offset", json_integer(view->bounds.end)},
-        {"leader_epoch", json_integer(view->bounds.leader_epoch)},
+        {"partition", json_integer(index)}, {"leader", leader_json(call, index)},
+        {"start_offset", json_integer(bounds.start)},
+        {"stable_offset", json_integer(bounds.stable)}, {"end_offset", json_integer(bounds.end)},
+        {"leader_epoch", json_integer(bounds.leader_epoch)},
         {"record_count", reply_size(sum.offset_count)},
         {"extent_count", reply_size(sum.extent_count)}, {"size_bytes", reply_size(sum.size_bytes)},
         {"local_bytes", reply_size(sum.local_bytes)},
@@ -24,8 +33,9 @@ static json_t *partition_json(int64_t index, const struct view *view) {
 }
 
 static json_t *describe_row(struct admin_call *call, const struct paging_row *row) {
-    AUTO(view) view = partition_view(call->topic->partitions[row->rank]);
-    return partition_json(row->rank, &view);
+    struct partition *partition = call->topic->partitions[row->rank];
+    return partition_json(call, row->rank, partition_bounds(partition),
+                          partition_footprint(partition));
 }
 
 bool admin_list_partitions(struct admin_call *call) {
@@ -107,8 +117,9 @@ static json_t *span_json(const struct view *view, size_t start, size_t end) {
 static json_t *spans_json(const struct view *view, struct offset_range shown, size_t count_max) {
     size_t start = view_find(view, shown.start);
     size_t end = start;
-    while (end < view_extent_count(view) && view_extent(view, end)->offsets.start < shown.end)
+    while (end < view_extent_count(view) && view_extent(view, end)->offsets.start < shown.end) {
         end++;
+    }
     size_t count = MIN(end - start, count_max);
     json_t *spans = json_array();
     for (size_t i = 0; i < count; i++) {
@@ -118,14 +129,14 @@ static json_t *spans_json(const struct view *view, struct offset_range shown, si
     return spans;
 }
 
-struct standing {
+struct reading_group {
     struct bytes group;
     const struct partition_lag *lag;
 };
 
-static int compare_standings(const void *left, const void *right) {
-    const struct standing *a = left;
-    const struct standing *b = right;
+static int compare_readers(const void *left, const void *right) {
+    const struct reading_group *a = left;
+    const struct reading_group *b = right;
     if (a->lag->lag != b->lag->lag) return a->lag->lag > b->lag->lag ? -1 : 1;
     return bytes_compare(a->group, b->group);
 }
@@ -141,20 +152,18 @@ static const struct partition_lag *find_lag(const struct group_lag *group, struc
     return NULL;
 }
 
-static json_t *groups_json(struct admin_call *call, int64_t index) {
-    AUTO(group_lags) lags =
-        group_lags_measure(call->services->groups, call->services->topics, (struct bytes){0});
-    struct standing *standings = ARENA_ARRAY(&call->arena, struct standing, lags.count);
+static json_t *groups_json(struct admin_call *call, const struct group_lags *lags, int64_t index) {
+    struct reading_group *readers = ARENA_ARRAY(&call->arena, struct reading_group, lags->count);
     size_t count = 0;
-    ARRAY_EACH(group, &lags) {
+    ARRAY_EACH(group, lags) {
         const struct partition_lag *lag = find_lag(group, call->name, index);
         if (lag == NULL || !admin_may(call, ACL_DESCRIBE, ACL_GROUP, group->id)) continue;
-        standings[count++] = (struct standing){group->id, lag};
+        readers[count++] = (struct reading_group){group->id, lag};
     }
-    qsort(standings, count, sizeof *standings, compare_standings);
+    qsort(readers, count, sizeof *readers, compare_readers);
     json_t *groups = json_array();
-    for (const struct standing *each = standings;
-         each < standings + MIN(count, (size_t)GROUP_COUNT_MAX); each++) {
+    for (const struct reading_group *each = readers;
+         each < readers + MIN(count, (size_t)GROUP_COUNT_MAX); each++) {
         reply_append(groups, REPLY_OBJECT({"name", reply_text(each->group)},
                                           {"ref", reply_ref(each->group)},
                                           {"offset", json_integer(each->lag->committed_offset)},
@@ -175,10 +184,18 @@ bool admin_get_log(struct admin_call *call) {
                           QUOTED(call->second_name));
     }
     if (!admin_check_partition(call, "partition", call->topic, index)) return false;
-    json_t *groups = groups_json(call, index); /* First, so that none seems ahead of the log. */
+    struct error err;
+    AUTO(group_lags) lags = {0}; /* First, so that no group seems ahead of the log. */
+    if (!afar_measure_lags(call->services, (struct bytes){0}, &lags, &err) ||
+        !afar_mirror(call->services, call->topic, &err)) {
+        return admin_fail_with(call, NULL, &err);
+    }
+    json_t *groups = groups_json(call, &lags, index);
     AUTO(view) view = partition_view(call->topic->partitions[index]);
+    struct footprint sum = {0};
+    footprint_add_view(&sum, &view);
     json_t *reply =
-        REPLY_OBJECT({"partition", partition_json(index, &view)},
+        REPLY_OBJECT({"partition", partition_json(call, index, view.bounds, sum)},
                      {"version", reply_size(version_number(view.version))},
                      {"compacted_offset", json_integer(version_compaction(view.version).offset)},
                      {"spans", spans_json(&view, shown, (size_t)limit)}, {"groups", groups});

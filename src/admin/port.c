@@ -126,8 +126,9 @@ static void review(struct task *task) {
     struct admin_port *port = CONTAINER_OF(task, struct admin_port, review.task);
     for (size_t i = port->connections.count; i-- > 0;) {
         struct connection *each = &port->connections.items[i];
-        if (!each->is_busy && now_ms(port) - each->waiting_since_ms > port->options.timeout_ms)
+        if (!each->is_busy && now_ms(port) - each->waiting_since_ms > port->options.timeout_ms) {
             drop(each);
+        }
     }
     if (make_room(port, 0)) {
         ARRAY_EACH(listener, &port->listeners) evconnlistener_enable(*listener);

@@ -116,7 +116,11 @@ bool admin_produce(struct admin_call *call) {
     struct produce_request_topic topic = {call->name, .partition_data = {&partition, 1}};
     struct produce_request request = {.acks = ALL_REPLICAS, .topic_data = {&topic, 1}};
     struct produce_response response;
-    if (!relay_request(call, API_PRODUCE, 11, &request, &response)) return false;
+    uint32_t leader = RELAY_HERE;
+    if (!relay_await_leader(call, (int32_t)index, &leader) ||
+        !relay_request_to(call, leader, API_PRODUCE, 11, &request, &response)) {
+        return false;
+    }
     const struct produce_response_partition *answer =
         &response.responses.items[0].partition_responses.items[0];
     if (!check_answer(call, answer)) return false;

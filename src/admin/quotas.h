@@ -1,3 +1,4 @@
+/* Holds the admin port's reads and produces to the caller's quotas. */
 #pragma once
 
 #include "admin/call.h"

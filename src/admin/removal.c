@@ -1,6 +1,6 @@
 #include "admin/removal.h"
 
-#include "admin/footprint.h"
+#include "partition/footprint.h"
 
 json_t *removal_reply_new(const struct admin_call *call) {
     return REPLY_OBJECT(

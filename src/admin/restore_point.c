@@ -1,11 +1,16 @@
 /* The restore points in the bucket. */
 #include "admin/handlers.h"
+#include "cluster/cluster.h"
 #include "os/latch.h"
 #include "tier/requests.h"
 
+struct point_status admin_point_status(const struct services *services) {
+    if (services->cluster != NULL) return archive_point_status(&services->cluster->archive);
+    return services->tier == NULL ? (struct point_status){0} : tier_point_status(services->tier);
+}
+
 static bool reply_status(struct admin_call *call) {
-    struct point_status status = {0};
-    if (call->services->tier != NULL) status = tier_point_status(call->services->tier);
+    struct point_status status = admin_point_status(call->services);
     bool has_failed = status.failure.code != ERR_NONE;
     json_t *reply =
         REPLY_OBJECT({"enabled", json_boolean(status.is_enabled)},
@@ -30,7 +35,11 @@ bool admin_write_restore_point(struct admin_call *call) {
     }
     struct latch latch;
     struct tier_request request = {.done = latch_init(&latch)};
-    tier_write_point(call->services->tier, &request);
+    if (call->services->cluster != NULL) {
+        archive_write_point(&call->services->cluster->archive, &request);
+    } else {
+        tier_write_point(call->services->tier, &request);
+    }
     latch_wait(&latch);
     if (request.outcome.code != ERR_NONE) return admin_fail_with(call, NULL, &request.outcome);
     return reply_status(call);

@@ -1,6 +1,7 @@
 #include "admin/roster.h"
 
 #include "admin/relay.h"
+#include "api/afar.h"
 
 #include <stdlib.h>
 
@@ -22,25 +23,36 @@ static struct group_lag find_lag(const struct admin_call *call, const struct gro
     return shown;
 }
 
-bool roster_read(struct admin_call *call, struct bytes id, struct roster *out) {
+static bool add_groups_of(struct admin_call *call, uint32_t broker, struct roster *out) {
     struct list_groups_response response;
-    if (!relay_request(call, API_LIST_GROUPS, 5, &(struct list_groups_request){0}, &response) ||
+    if (!relay_request_to(call, broker, API_LIST_GROUPS, 5, &(struct list_groups_request){0},
+                          &response) ||
         !relay_check(call, NULL, response.error_code, (struct bytes){0})) {
         return false;
     }
-    *out = (struct roster){
-        .items = ARENA_ARRAY(&call->arena, struct roster_group, response.groups.count),
-        .lags = group_lags_measure(call->services->groups, call->services->topics, id),
-    };
     ARRAY_EACH(listed, &response.groups) {
-        if (!admin_may(call, ACL_DESCRIBE, ACL_GROUP, listed->group_id)) continue;
-        out->items[out->count++] =
-            (struct roster_group){listed, find_lag(call, &out->lags, listed->group_id)};
+        if (admin_may(call, ACL_DESCRIBE, ACL_GROUP, listed->group_id)) {
+            ARRAY_PUSH(out)->listed = listed;
+        }
     }
     return true;
 }
 
+bool roster_read(struct admin_call *call, struct bytes id, struct roster *out) {
+    struct relay_brokers brokers = relay_list_brokers(call);
+    ARRAY_EACH(broker, &brokers) {
+        if (!add_groups_of(call, *broker, out)) return false;
+    }
+    struct error err;
+    if (!afar_measure_lags(call->services, id, &out->lags, &err)) {
+        return admin_fail_with(call, NULL, &err);
+    }
+    ARRAY_EACH(group, out) group->lag = find_lag(call, &out->lags, group->listed->group_id);
+    return true;
+}
+
 void roster_cleanup(struct roster *roster) {
+    ARRAY_DEINIT(roster);
     group_lags_cleanup(&roster->lags);
 }
 
@@ -84,7 +96,9 @@ static struct consumer_protocol_assignment decode_assignment(struct admin_call *
 static bool read_classic(struct admin_call *call, struct roster_members *out) {
     struct describe_groups_request request = {{&call->name, 1}};
     struct describe_groups_response response;
-    if (!relay_request(call, API_DESCRIBE_GROUPS, 5, &request, &response)) return false;
+    if (!relay_to_coordinator(call, RELAY_GROUP, API_DESCRIBE_GROUPS, 5, &request, &response)) {
+        return false;
+    }
     const struct describe_groups_response_group *group = &response.groups.items[0];
     if (!relay_check(call, NULL, group->error_code, group->error_message)) return false;
     out->assignor = group->protocol_data;
@@ -103,7 +117,10 @@ static bool read_classic(struct admin_call *call, struct roster_members *out) {
 static bool read_consumer(struct admin_call *call, struct roster_members *out) {
     struct consumer_group_describe_request request = {{&call->name, 1}};
     struct consumer_group_describe_response response;
-    if (!relay_request(call, API_CONSUMER_GROUP_DESCRIBE, 1, &request, &response)) return false;
+    if (!relay_to_coordinator(call, RELAY_GROUP, API_CONSUMER_GROUP_DESCRIBE, 1, &request,
+                              &response)) {
+        return false;
+    }
     const struct consumer_group_describe_response_group *group = &response.groups.items[0];
     if (!relay_check(call, NULL, group->error_code, group->error_message)) return false;
     out->assignor = group->assignor_name;

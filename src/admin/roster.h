@@ -12,8 +12,7 @@ struct roster_group {
 };
 
 struct roster {
-    struct roster_group *items;
-    size_t count;
+    ARRAY_FIELDS(struct roster_group);
     struct group_lags lags;
 };
 

@@ -1,6 +1,7 @@
 #include "admin/routes.h"
 
 #include "admin/handlers.h"
+#include "api/afar.h"
 
 #include <event2/http.h>
 
@@ -10,7 +11,13 @@
 #define GROUP(operation) ACL_GROUP, ACL_##operation
 #define TRANSACTION(operation) ACL_TRANSACTIONAL_ID, ACL_##operation
 
-enum { DRY = ROUTE_HAS_DRY_RUN, FIND = ROUTE_FINDS_TOPIC };
+enum {
+    DRY = ROUTE_HAS_DRY_RUN,
+    FIND = ROUTE_FINDS_TOPIC,
+    CENTRAL = ROUTE_IS_FOR_CONTROLLER,
+    SUMS = ROUTE_NEEDS_SUMMARIES,
+    VIEWS = ROUTE_NEEDS_VIEWS,
+};
 
 static bool list_routes(struct admin_call *call);
 static bool get_description(struct admin_call *call);
@@ -20,32 +27,38 @@ static const struct admin_route routes[] = {
     {"GET", "/v1", LOGIN, list_routes},
     {"GET", "/v1/openapi.yaml", LOGIN, get_description},
 
-    {"GET", "/v1/broker", LOGIN, admin_get_broker},
+    {"GET", "/v1/broker", LOGIN, admin_get_broker, SUMS},
     {"GET", "/v1/broker/config", CLUSTER(DESCRIBE_CONFIGS), admin_get_broker_config},
     {"GET", "/v1/broker/stats", CLUSTER(DESCRIBE), admin_get_stats},
+    {"GET", "/v1/cluster", CLUSTER(DESCRIBE), admin_get_cluster},
+    {"POST", "/v1/cluster/brokers/{broker}/drain", CLUSTER(ALTER), admin_drain_broker,
+     CENTRAL | DRY},
+    {"DELETE", "/v1/cluster/brokers/{broker}/drain", CLUSTER(ALTER), admin_undrain_broker,
+     CENTRAL | DRY},
+    {"POST", "/v1/cluster/upgrade", CLUSTER(ALTER), admin_upgrade_cluster, CENTRAL | DRY},
     {"GET", "/v1/topic-defaults", CLUSTER(DESCRIBE_CONFIGS), admin_get_topic_defaults},
 
-    {"GET", "/v1/topics", LOGIN, admin_list_topics},
-    {"POST", "/v1/topics", TOPIC(CREATE), admin_create_topic, DRY},
-    {"GET", "/v1/topics/{topic}", TOPIC(DESCRIBE), admin_get_topic, FIND},
-    {"DELETE", "/v1/topics/{topic}", TOPIC(DELETE), admin_delete_topic, FIND | DRY},
+    {"GET", "/v1/topics", LOGIN, admin_list_topics, SUMS},
+    {"POST", "/v1/topics", TOPIC(CREATE), admin_create_topic, DRY | CENTRAL},
+    {"GET", "/v1/topics/{topic}", TOPIC(DESCRIBE), admin_get_topic, FIND | SUMS},
+    {"DELETE", "/v1/topics/{topic}", TOPIC(DELETE), admin_delete_topic, FIND | DRY | CENTRAL},
     {"GET", "/v1/topics/{topic}/config", TOPIC(DESCRIBE_CONFIGS), admin_get_topic_config, FIND},
     {"PATCH", "/v1/topics/{topic}/config", TOPIC(ALTER_CONFIGS), admin_alter_topic_config,
-     FIND | DRY},
-    {"POST", "/v1/topics/{topic}/grow", TOPIC(ALTER), admin_grow_topic, FIND | DRY},
-    {"POST", "/v1/topics/{topic}/trim", TOPIC(DELETE), admin_trim_topic, FIND | DRY},
-    {"GET", "/v1/topics/{topic}/partitions", TOPIC(DESCRIBE), admin_list_partitions, FIND},
+     FIND | DRY | CENTRAL | VIEWS},
+    {"POST", "/v1/topics/{topic}/grow", TOPIC(ALTER), admin_grow_topic, FIND | DRY | CENTRAL},
+    {"POST", "/v1/topics/{topic}/trim", TOPIC(DELETE), admin_trim_topic, FIND | DRY | VIEWS},
+    {"GET", "/v1/topics/{topic}/partitions", TOPIC(DESCRIBE), admin_list_partitions, FIND | SUMS},
     {"GET", "/v1/topics/{topic}/partitions/{partition}/log", TOPIC(DESCRIBE), admin_get_log, FIND},
 
-    {"GET", "/v1/topics/{topic}/records", TOPIC(READ), admin_get_records, FIND},
+    {"GET", "/v1/topics/{topic}/records", TOPIC(READ), admin_get_records, FIND | VIEWS},
     {"POST", "/v1/topics/{topic}/records", TOPIC(WRITE), admin_produce, FIND},
-    {"POST", "/v1/topics/{topic}/records/query", TOPIC(READ), admin_query_records, FIND},
-    {"POST", "/v1/topics/{topic}/lookup", TOPIC(READ), admin_look_up, FIND},
+    {"POST", "/v1/topics/{topic}/records/query", TOPIC(READ), admin_query_records, FIND | VIEWS},
+    {"POST", "/v1/topics/{topic}/lookup", TOPIC(READ), admin_look_up, FIND | VIEWS},
 
     {"GET", "/v1/groups", LOGIN, admin_list_groups},
     {"GET", "/v1/groups/{group}", GROUP(DESCRIBE), admin_get_group},
     {"DELETE", "/v1/groups/{group}", GROUP(DELETE), admin_delete_group, DRY},
-    {"GET", "/v1/groups/{group}/offsets", GROUP(DESCRIBE), admin_list_group_offsets},
+    {"GET", "/v1/groups/{group}/offsets", GROUP(DESCRIBE), admin_list_group_offsets, SUMS},
     {"POST", "/v1/groups/{group}/seek", GROUP(READ), admin_seek_group, DRY},
 
     {"GET", "/v1/transactions", LOGIN, admin_list_transactions},
@@ -53,28 +66,29 @@ static const struct admin_route routes[] = {
     {"POST", "/v1/transactions/{transaction}/abort", TRANSACTION(WRITE), admin_abort_transaction,
      DRY},
 
-    {"GET", "/v1/snapshots", LOGIN, admin_list_snapshots},
-    {"POST", "/v1/snapshots", CLUSTER(ALTER), admin_create_snapshot, DRY},
-    {"GET", "/v1/snapshots/{snapshot}", LOGIN, admin_get_snapshot},
-    {"DELETE", "/v1/snapshots/{snapshot}", CLUSTER(ALTER), admin_delete_snapshot, DRY},
-    {"GET", "/v1/snapshots/{snapshot}/topics", LOGIN, admin_list_snapshot_topics},
-    {"GET", "/v1/deleted-topics", LOGIN, admin_list_deleted_topics},
-    {"POST", "/v1/topics/{topic}/fork", TOPIC(READ), admin_fork_topic, DRY},
-    {"POST", "/v1/topics/{topic}/rewind", TOPIC(DELETE), admin_rewind_topic, FIND | DRY},
-    {"POST", "/v1/topics/{topic}/cut", TOPIC(DELETE), admin_cut_topic, FIND | DRY},
-    {"POST", "/v1/topics/{topic}/undelete", TOPIC(DELETE), admin_undelete_topic, DRY},
-    {"GET", "/v1/restore-point", CLUSTER(DESCRIBE), admin_get_restore_point},
-    {"POST", "/v1/restore-point", CLUSTER(ALTER), admin_write_restore_point},
+    {"GET", "/v1/snapshots", LOGIN, admin_list_snapshots, CENTRAL | VIEWS},
+    {"POST", "/v1/snapshots", CLUSTER(ALTER), admin_create_snapshot, DRY | CENTRAL | VIEWS},
+    {"GET", "/v1/snapshots/{snapshot}", LOGIN, admin_get_snapshot, CENTRAL | VIEWS},
+    {"DELETE", "/v1/snapshots/{snapshot}", CLUSTER(ALTER), admin_delete_snapshot,
+     DRY | CENTRAL | VIEWS},
+    {"GET", "/v1/snapshots/{snapshot}/topics", LOGIN, admin_list_snapshot_topics, CENTRAL},
+    {"GET", "/v1/deleted-topics", LOGIN, admin_list_deleted_topics, CENTRAL},
+    {"POST", "/v1/topics/{topic}/fork", TOPIC(READ), admin_fork_topic, DRY | CENTRAL},
+    {"POST", "/v1/topics/{topic}/rewind", TOPIC(DELETE), admin_rewind_topic, FIND | DRY | CENTRAL},
+    {"POST", "/v1/topics/{topic}/cut", TOPIC(DELETE), admin_cut_topic, FIND | DRY | CENTRAL},
+    {"POST", "/v1/topics/{topic}/undelete", TOPIC(DELETE), admin_undelete_topic, DRY | CENTRAL},
+    {"GET", "/v1/restore-point", CLUSTER(DESCRIBE), admin_get_restore_point, CENTRAL},
+    {"POST", "/v1/restore-point", CLUSTER(ALTER), admin_write_restore_point, CENTRAL},
 
     {"GET", "/v1/whoami", LOGIN, admin_get_caller},
     {"GET", "/v1/users", CLUSTER(DESCRIBE), admin_list_users},
-    {"PUT", "/v1/users/{user}", CLUSTER(ALTER), admin_put_user, DRY},
-    {"DELETE", "/v1/users/{user}", CLUSTER(ALTER), admin_delete_user, DRY},
+    {"PUT", "/v1/users/{user}", CLUSTER(ALTER), admin_put_user, DRY | CENTRAL},
+    {"DELETE", "/v1/users/{user}", CLUSTER(ALTER), admin_delete_user, DRY | CENTRAL},
     {"GET", "/v1/acls", CLUSTER(DESCRIBE), admin_list_acls},
-    {"POST", "/v1/acls", CLUSTER(ALTER), admin_add_acls, DRY},
-    {"DELETE", "/v1/acls", CLUSTER(ALTER), admin_delete_acls, DRY},
+    {"POST", "/v1/acls", CLUSTER(ALTER), admin_add_acls, DRY | CENTRAL},
+    {"DELETE", "/v1/acls", CLUSTER(ALTER), admin_delete_acls, DRY | CENTRAL},
     {"GET", "/v1/quotas", CLUSTER(DESCRIBE_CONFIGS), admin_list_quotas},
-    {"PATCH", "/v1/quotas", CLUSTER(ALTER_CONFIGS), admin_alter_quota, DRY},
+    {"PATCH", "/v1/quotas", CLUSTER(ALTER_CONFIGS), admin_alter_quota, DRY | CENTRAL},
 };
 
 static bool list_routes(struct admin_call *call) {
@@ -212,6 +226,12 @@ void admin_route_run(const struct admin_route *route, struct admin_call *call, c
     if (route->traits & ROUTE_FINDS_TOPIC) {
         call->topic = admin_find_topic(call, NULL, call->name);
         if (call->topic == NULL) return;
+    }
+    if (route->traits & ROUTE_NEEDS_SUMMARIES) afar_summarize(call->services, call->topic);
+    struct error err;
+    if (route->traits & ROUTE_NEEDS_VIEWS && !afar_mirror(call->services, call->topic, &err)) {
+        admin_note_error(call, NULL, &err);
+        return;
     }
     bool is_served = route->handle(call);
     CHECK(is_served == (call->failure.fault == FAULT_NONE));

@@ -8,6 +8,10 @@ enum admin_route_trait {
     ROUTE_HAS_DRY_RUN = 1,
     ROUTE_FINDS_TOPIC = 2, /* The path's topic must exist, and is put in the call. */
     ROUTE_IS_SCRAPE = 4,
+    /* The rest matter in a cluster. The last two are of the call's topic, or else of all. */
+    ROUTE_IS_FOR_CONTROLLER = 8,
+    ROUTE_NEEDS_SUMMARIES = 16,
+    ROUTE_NEEDS_VIEWS = 32,
 };
 
 struct admin_route {

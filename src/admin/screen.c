@@ -58,8 +58,9 @@ static bool is_own_origin(const struct screen *screen, const char *origin, const
     const char *schemes[] = {"https://", screen->settings->is_admin_tls ? NULL : "http://", NULL};
     for (const char **scheme = schemes; host != NULL && *scheme != NULL; scheme++) {
         size_t size = strlen(*scheme);
-        if (strncmp(origin, *scheme, size) == 0 && strcasecmp(origin + size, host) == 0)
+        if (strncmp(origin, *scheme, size) == 0 && strcasecmp(origin + size, host) == 0) {
             return true;
+        }
     }
     return false;
 }

@@ -3,6 +3,7 @@
 #include "admin/position.h"
 #include "admin/relay.h"
 #include "admin/roster.h"
+#include "api/afar.h"
 #include "partition/partition.h"
 
 #include <stdlib.h>
@@ -53,6 +54,8 @@ static bool plan_topic(struct seek *seek, struct bytes name) {
     if (topic == NULL || !admin_choose_partitions(call, topic, seek->partitions, &partitions)) {
         return false;
     }
+    struct error err;
+    if (!afar_mirror(call->services, topic, &err)) return admin_fail_with(call, NULL, &err);
     const int64_t *committed = list_committed(seek, topic);
     struct offset_commit_request_topic *plan =
         &seek->request.topics.items[seek->request.topics.count++];
@@ -100,7 +103,9 @@ static bool plan_topics(struct seek *seek, struct input_texts names) {
 static bool commit(struct seek *seek) {
     struct admin_call *call = seek->call;
     struct offset_commit_response response;
-    if (!relay_request(call, API_OFFSET_COMMIT, 9, &seek->request, &response)) return false;
+    if (!relay_to_coordinator(call, RELAY_GROUP, API_OFFSET_COMMIT, 9, &seek->request, &response)) {
+        return false;
+    }
     ARRAY_EACH(topic, &response.topics) {
         ARRAY_EACH(answer, &topic->partitions) {
             if (!relay_check(call, NULL, answer->error_code, (struct bytes){0})) return false;

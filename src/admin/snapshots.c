@@ -1,8 +1,8 @@
 #include "admin/snapshots.h"
 
-#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "admin/paging.h"
+#include "partition/footprint.h"
 
 enum { NAMED_COUNT_MAX = 5 };
 
@@ -169,8 +169,9 @@ bool admin_list_snapshot_topics(struct admin_call *call) {
     AUTO(snapshot) *snapshot = admin_find_snapshot(call, NULL, call->name, (struct bytes){0});
     if (snapshot == NULL) return false;
     ARRAY_EACH(saved, &snapshot->topics) {
-        if (sees_topic(call, saved))
+        if (sees_topic(call, saved)) {
             paging_add(&paging, 0, bytes_of(saved->topic->name), saved->topic);
+        }
     }
     return paging_reply(&paging, describe_topic_row);
 }

@@ -1,10 +1,12 @@
 /* The state of the broker as a whole. */
-#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "api/records.h"
+#include "cluster/cluster.h"
+#include "cluster/stream.h"
 #include "os/disk.h"
 #include "os/process.h"
 #include "os/socket.h"
+#include "partition/footprint.h"
 #include "store/store.h"
 #include "tier/requests.h"
 
@@ -16,18 +18,12 @@ bool admin_get_metrics(struct admin_call *call) {
     return true;
 }
 
-static int64_t uptime_ms(const struct admin_call *call) {
-    return (clock_now_us(call->services->host.clock) - call->sources->began_us) / 1000;
-}
-
 static json_t *listener_json(const struct admin_call *call, size_t index) {
     static const char *const protocols[2][2] = {{"PLAINTEXT", "SSL"},
                                                 {"SASL_PLAINTEXT", "SASL_SSL"}};
     const struct broker_settings *settings = call->services->settings;
     const struct listener_setting *listener = &settings->listeners.items[index];
-    const char *host = listener->advertised.host;
-    if (socket_host_is_wildcard(host)) host = call->local_host;
-    int port = listener->advertised.port ?: call->sources->find_port(call->sources->context, index);
+    struct endpoint address = admin_listener_address(call, index);
     json_t *mechanisms = json_array();
     for (int i = 0; listener->has_sasl && i < SASL_MECHANISM_COUNT; i++) {
         if (settings->sasl_mechanisms & 1U << i) {
@@ -37,7 +33,8 @@ static json_t *listener_json(const struct admin_call *call, size_t index) {
     return REPLY_OBJECT(
         {"name", reply_string(listener->name)},
         {"protocol", reply_string(protocols[listener->has_sasl][listener->has_tls])},
-        {"address", reply_string(SOCKET_TEXT(host, port))}, {"sasl_mechanisms", mechanisms});
+        {"address", reply_string(SOCKET_TEXT(address.host, address.port))},
+        {"sasl_mechanisms", mechanisms});
 }
 
 static json_t *problems_json(const struct admin_call *call, struct disk_space space,
@@ -48,6 +45,14 @@ static json_t *problems_json(const struct admin_call *call, struct disk_space sp
     }
     if (store_checkpoint_failure(call->services->store) != ERR_NONE) {
         reply_append(problems, reply_string("Checkpoints are failing. The log says why."));
+    }
+    struct cluster *cluster = call->services->cluster;
+    if (cluster != NULL && session_is_isolated(&cluster->session)) {
+        reply_append(problems, reply_string("etcd is out of reach, so clients are turned away."));
+    }
+    if (cluster != NULL && stream_is_stalled(cluster->keeper.stream)) {
+        reply_append(problems,
+                     reply_string("Writes wait for the bucket or etcd. The log says why."));
     }
     if (point->failure.code != ERR_NONE) {
         reply_append(problems, reply_string("Restore points are failing. The log says why."));
@@ -76,14 +81,13 @@ bool admin_get_broker(struct admin_call *call) {
         partition_count += topic->partition_count;
     }
     struct disk_space space = store_disk_space(services->store);
-    struct point_status point = {0};
-    if (services->tier != NULL) point = tier_point_status(services->tier);
+    struct point_status point = admin_point_status(services);
     bool sees_settings = admin_may(call, ACL_DESCRIBE_CONFIGS, ACL_CLUSTER, ACL_CLUSTER_NAME);
     json_t *reply = REPLY_OBJECT(
         {"version", reply_string(VARVE_VERSION)},
         {"cluster_id", reply_string(UUID_TEXT(services->cluster_id))},
         {"node_id", json_integer(settings->node_id)},
-        {"started_ms", json_integer(admin_wall_ms(call) - uptime_ms(call))},
+        {"started_ms", json_integer(admin_wall_ms(call) - admin_uptime_ms(call))},
         {"now_ms", json_integer(admin_wall_ms(call))},
         {"data_dir", reply_string(sees_settings ? settings->data_dir : "")},
         {"durability", reply_string(settings->durability == DURABILITY_OS ? "os" : "fsync")},
@@ -126,7 +130,8 @@ bool admin_get_stats(struct admin_call *call) {
     const struct record_traffic *traffic = call->services->traffic;
     struct disk_space space = store_disk_space(call->services->store);
     json_t *reply = REPLY_OBJECT(
-        {"now_ms", json_integer(admin_wall_ms(call))}, {"uptime_ms", json_integer(uptime_ms(call))},
+        {"now_ms", json_integer(admin_wall_ms(call))},
+        {"uptime_ms", json_integer(admin_uptime_ms(call))},
         {"produced_records", reply_size(traffic->produced_records)},
         {"produced_bytes", reply_size(traffic->produced_bytes)},
         {"fetched_bytes", reply_size(traffic->fetched_bytes)},

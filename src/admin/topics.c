@@ -1,12 +1,14 @@
 /* Listing, creating, growing and trimming topics. */
 #include "admin/configs.h"
-#include "admin/footprint.h"
 #include "admin/handlers.h"
 #include "admin/paging.h"
 #include "admin/position.h"
 #include "admin/relay.h"
 #include "admin/removal.h"
+#include "partition/footprint.h"
 #include "partition/partition.h"
+
+enum { TRIM_RETRY_COUNT = 100 };
 
 enum topic_order { BY_NAME, BY_SIZE, BY_RECORDS, BY_PARTITIONS };
 
@@ -67,8 +69,9 @@ static bool reply_changed(struct admin_call *call, struct bytes name, int32_t pa
 
 static const char *field_at_fault(int code) {
     if (code == KAFKA_INVALID_CONFIG) return "config";
-    if (code == KAFKA_INVALID_PARTITIONS || code == KAFKA_POLICY_VIOLATION)
+    if (code == KAFKA_INVALID_PARTITIONS || code == KAFKA_POLICY_VIOLATION) {
         return "partition_count";
+    }
     return code == KAFKA_INVALID_TOPIC_EXCEPTION || code == KAFKA_TOPIC_ALREADY_EXISTS ? "name"
                                                                                        : NULL;
 }
@@ -144,6 +147,39 @@ static bool plan_trim(struct admin_call *call, struct position position, int32_t
     return true;
 }
 
+/* Takes from the plan what the leader of its first partition trims. What has moved stays in it. */
+static bool trim_on_one_broker(struct admin_call *call, struct delete_records_request_topic *plan) {
+    struct partition *const *partitions = call->topic->partitions;
+    uint32_t leader = RELAY_HERE;
+    if (!relay_await_leader(call, plan->partitions.items[0].partition_index, &leader)) return false;
+    struct delete_records_request_topic part = {
+        plan->name, {delete_records_request_partition_array(&call->arena, plan->partitions.count)}};
+    size_t kept_count = 0;
+    ARRAY_EACH(each, &plan->partitions) {
+        if (part.partitions.count == 0 ||
+            relay_leader(call, partitions[each->partition_index]) == leader) {
+            part.partitions.items[part.partitions.count++] = *each;
+        } else {
+            plan->partitions.items[kept_count++] = *each;
+        }
+    }
+    plan->partitions.count = kept_count;
+    struct delete_records_request request = {{&part, 1}};
+    struct delete_records_response response;
+    if (!relay_request_to(call, leader, API_DELETE_RECORDS, 2, &request, &response)) return false;
+    ARRAY_EACH(answer, &response.topics.items[0].partitions) {
+        bool has_moved = leader != RELAY_HERE && answer->error_code == KAFKA_NOT_LEADER_OR_FOLLOWER;
+        ARRAY_EACH(each, &part.partitions) {
+            if (!has_moved || each->partition_index != answer->partition_index) continue;
+            plan->partitions.items[plan->partitions.count++] = *each;
+        }
+        if (!has_moved && !relay_check(call, NULL, answer->error_code, (struct bytes){0})) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool admin_trim_topic(struct admin_call *call) {
     struct input *body = &call->body;
     input_one_of(body, (const char *[]){"offset", "timestamp_ms", "to", NULL});
@@ -159,13 +195,12 @@ bool admin_trim_topic(struct admin_call *call) {
     ARRAY_EACH(index, &partitions) {
         if (!plan_trim(call, position, *index, &plan)) return false;
     }
-    if (call->is_dry_run || plan.partitions.count == 0) return true;
-
-    struct delete_records_request request = {{&plan, 1}};
-    struct delete_records_response response;
-    if (!relay_request(call, API_DELETE_RECORDS, 2, &request, &response)) return false;
-    ARRAY_EACH(answer, &response.topics.items[0].partitions) {
-        if (!relay_check(call, NULL, answer->error_code, (struct bytes){0})) return false;
+    if (call->is_dry_run) return true;
+    for (size_t left = partitions.count + TRIM_RETRY_COUNT; plan.partitions.count > 0; left--) {
+        if (left == 0) {
+            return relay_check(call, NULL, KAFKA_NOT_LEADER_OR_FOLLOWER, (struct bytes){0});
+        }
+        if (!trim_on_one_broker(call, &plan)) return false;
     }
     return true;
 }

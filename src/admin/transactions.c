@@ -2,6 +2,7 @@
 #include "admin/handlers.h"
 #include "admin/paging.h"
 #include "admin/relay.h"
+#include "cluster/cluster.h"
 #include "os/latch.h"
 #include "txn/coordinator.h"
 
@@ -34,10 +35,11 @@ static json_t *transaction_json(const struct admin_call *call, struct bytes id,
         {"topics", topics_json(call, txn->partitions)});
 }
 
-/* A list leaves out the partitions. */
+/* A single broker's list leaves out the partitions. */
 static json_t *describe_row(struct admin_call *call, const struct paging_row *row) {
     struct txn txn;
     bool is_known =
+        call->services->cluster == NULL &&
         txns_describe(call->services->txns, row->name, &call->arena, &txn) == KAFKA_NONE;
     return transaction_json(call, row->name, is_known ? &txn : row->item);
 }
@@ -49,9 +51,23 @@ static void await_coordinator(const struct admin_call *call) {
     latch_wait(&latch);
 }
 
-static bool list_visible(struct admin_call *call, struct txn_descriptions *out) {
+/* In a cluster: what has this id, or all if that is null. */
+static bool list_in_cluster(struct admin_call *call, struct bytes id,
+                            struct txn_descriptions *out) {
+    struct error err;
+    return coordinators_list_txns(&call->services->cluster->coordinators, id, &call->arena, out,
+                                  &err) ||
+           admin_fail_with(call, NULL, &err);
+}
+
+static bool list_all(struct admin_call *call, struct txn_descriptions *out) {
+    if (call->services->cluster != NULL) return list_in_cluster(call, (struct bytes){0}, out);
     enum kafka_error error = txns_list(call->services->txns, &call->arena, out);
-    if (!relay_check(call, NULL, error, (struct bytes){0})) return false;
+    return relay_check(call, NULL, error, (struct bytes){0});
+}
+
+static bool list_visible(struct admin_call *call, struct txn_descriptions *out) {
+    if (!list_all(call, out)) return false;
     size_t kept_count = 0;
     ARRAY_EACH(each, out) {
         if (!admin_may(call, ACL_DESCRIBE, ACL_TRANSACTIONAL_ID, each->id)) continue;
@@ -71,8 +87,9 @@ bool admin_list_transactions(struct admin_call *call) {
     struct txn_descriptions all;
     if (!list_visible(call, &all)) return false;
     ARRAY_EACH(each, &all) {
-        if (state < 0 || (int)each->txn.state == state)
+        if (state < 0 || (int)each->txn.state == state) {
             paging_add(&paging, 0, each->id, &each->txn);
+        }
     }
     return paging_reply(&paging, describe_row);
 }
@@ -80,9 +97,18 @@ bool admin_list_transactions(struct admin_call *call) {
 static bool find_transaction(struct admin_call *call, struct txn *out) {
     if (!admin_check_input(call)) return false;
     await_coordinator(call);
-    if (txns_describe(call->services->txns, call->name, &call->arena, out) == KAFKA_NONE)
+    struct txn_descriptions all = {0};
+    if (call->services->cluster == NULL) {
+        if (txns_describe(call->services->txns, call->name, &call->arena, out) == KAFKA_NONE) {
+            return true;
+        }
+    } else if (!list_in_cluster(call, call->name, &all)) {
+        return false;
+    }
+    if (all.count > 0) {
+        *out = all.items[0].txn;
         return true;
-    struct txn_descriptions all;
+    }
     if (!list_visible(call, &all)) return false;
     admin_note_failure(call, FAULT_NOT_FOUND, NULL, "transactional id %s does not exist",
                        QUOTED(call->name));
@@ -106,7 +132,8 @@ static bool fence(struct admin_call *call, const struct txn *txn) {
     request.transaction_timeout_ms =
         MIN(txn->timeout_ms, call->services->settings->transaction_max_timeout_ms);
     struct init_producer_id_response response;
-    if (!relay_request(call, API_INIT_PRODUCER_ID, 4, &request, &response) ||
+    if (!relay_to_coordinator(call, RELAY_TRANSACTION, API_INIT_PRODUCER_ID, 4, &request,
+                              &response) ||
         !relay_check(call, NULL, response.error_code, (struct bytes){0})) {
         return false;
     }

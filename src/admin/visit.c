@@ -1,11 +1,13 @@
 #include "admin/visit.h"
 
 #include "admin/console/files.h"
+#include "admin/proxy.h"
 #include "admin/routes.h"
 #include "auth/audit.h"
 #include "auth/subject_rules.h"
 #include "auth/users.h"
 #include "base/base64.h"
+#include "cluster/cluster.h"
 
 #include <event2/buffer.h>
 #include <strings.h>
@@ -69,33 +71,14 @@ static void send_reply(struct visit *visit, int status, const char *type, struct
     }
 }
 
-static int append_json(const char *text, size_t size, void *page) {
-    writer_bytes(page, bytes_at(text, size));
-    return 0;
-}
-
-static void render(struct admin_call *call) {
-    if (call->failure.fault != FAULT_NONE) {
-        json_decref(call->reply);
-        call->reply = admin_failure_json(&call->failure);
-        writer_clear(&call->page);
-    }
-    if (call->reply == NULL) return;
-    CHECK(json_dump_callback(call->reply, append_json, &call->page, JSON_COMPACT) == 0);
-    writer_u8(&call->page, '\n');
-    json_decref(TAKE(call->reply));
-    call->page_type = "application/json";
-}
-
 static void send_call(struct visit *visit) {
     struct admin_call *call = &visit->call;
-    int status = call->failure.fault == FAULT_NONE ? HTTP_OK : admin_failure_status(&call->failure);
-    send_reply(visit, status, call->page_type, writer_result(&call->page));
+    send_reply(visit, admin_call_status(call), call->page_type, writer_result(&call->page));
 }
 
 static void send_failure(struct visit *visit) {
     visit->file = NULL;
-    render(&visit->call);
+    admin_call_render(&visit->call);
     send_call(visit);
 }
 
@@ -127,11 +110,23 @@ static void on_served(struct task *task) {
     send_call(CONTAINER_OF(task, struct visit, step));
 }
 
+static void run_route(struct visit *visit) {
+    struct admin_call *call = &visit->call;
+    struct cluster *cluster = call->services->cluster;
+    bool is_for_controller = cluster != NULL && visit->route->traits & ROUTE_IS_FOR_CONTROLLER;
+    if (is_for_controller && session_is_isolated(&cluster->session)) {
+        admin_note_failure(call, FAULT_UNAVAILABLE, NULL, "etcd is out of reach");
+    } else if (is_for_controller && !cluster_is_controller(cluster)) {
+        proxy_send(call, visit->route, visit->path, visit->query, visit->body);
+    } else {
+        admin_route_run(visit->route, call, visit->query, visit->body);
+    }
+}
+
 static void serve(struct task *task) {
     struct visit *visit = CONTAINER_OF(task, struct visit, step);
-    if (admin_check_running(&visit->call))
-        admin_route_run(visit->route, &visit->call, visit->query, visit->body);
-    render(&visit->call);
+    if (admin_check_running(&visit->call)) run_route(visit);
+    admin_call_render(&visit->call);
     visit->step = task_on(ADMIN_LOOP, on_served);
     executor_post(visit->visits->host->executor, &visit->step);
 }
@@ -266,6 +261,20 @@ static bool pass_screen(struct visit *visit) {
            (visit->file != NULL || screen_check_origin(screen, headers, &visit->call));
 }
 
+/* NULL if the broker serves clients. */
+static const char *find_hindrance(const struct visits *visits) {
+    if (visits->is_shut) return "the broker is starting or stopping\n";
+    struct cluster *cluster = visits->sources.dispatcher->services->cluster;
+    bool is_isolated = cluster != NULL && session_is_isolated(&cluster->session);
+    return is_isolated ? "etcd is out of reach\n" : NULL;
+}
+
+static void send_readiness(struct visit *visit) {
+    const char *hindrance = find_hindrance(visit->visits);
+    send_reply(visit, hindrance == NULL ? HTTP_OK : HTTP_SERVUNAVAIL, "text/plain; charset=utf-8",
+               bytes_of(hindrance ?: "ready\n"));
+}
+
 void visit_begin(void *context, struct evhttp_request *request) {
     struct visits *visits = context;
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
@@ -279,8 +288,7 @@ void visit_begin(void *context, struct evhttp_request *request) {
 
     bool is_get = strcmp(method_of(visit), "GET") == 0;
     if (is_get && strcmp(visit->path, "/ready") == 0) {
-        send_reply(visit, visits->is_shut ? HTTP_SERVUNAVAIL : HTTP_OK, "text/plain; charset=utf-8",
-                   bytes_of(visits->is_shut ? "the broker is starting or stopping\n" : "ready\n"));
+        send_readiness(visit);
         return;
     }
     if (is_get) visit->file = console_file_find(bytes_of(visit->path));

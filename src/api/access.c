@@ -247,3 +247,9 @@ void access_audit_changes(const struct services *services, const struct request 
                                           .detail = (const char *)detail.data});
     }
 }
+
+struct topic *access_internal_topic(const struct services *services, struct bytes name) {
+    CHECK(bytes_equal(name, bytes_of(TOPIC_CONSUMER_OFFSETS)) ||
+          bytes_equal(name, bytes_of(TOPIC_TRANSACTION_STATE)));
+    return topics_find(services->topics, name);
+}

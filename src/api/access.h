@@ -50,6 +50,9 @@ struct found_topic access_topic(const struct services *services, struct request 
 struct found_topic access_topic_id(const struct services *services, struct request *request,
                                    struct uuid id);
 
+/* Where coordinators are is no secret, so it needs no permission. A reference, or NULL. */
+struct topic *access_internal_topic(const struct services *services, struct bytes name);
+
 static inline enum kafka_error found_partition_error(struct found_topic found, int32_t index) {
     if (found.error != KAFKA_NONE) return found.error;
     return topic_partition(found.topic, index) ? KAFKA_NONE : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;

@@ -1,7 +1,9 @@
 #include "api/broker.h"
 
 #include "api/dispatcher.h"
+#include "api/early_batches.h"
 #include "api/fetch_session.h"
+#include "api/forwarding.h"
 #include "api/records.h"
 #include "auth/audit.h"
 #include "auth/authorizer.h"
@@ -9,8 +11,10 @@
 #include "auth/users.h"
 #include "bucket/open.h"
 #include "clean/cleaner.h"
+#include "clean/joiner.h"
 #include "clean/lookup.h"
 #include "clean/retention.h"
+#include "cluster/cluster.h"
 #include "group/coordinator.h"
 #include "history/history.h"
 #include "history/restore.h"
@@ -22,27 +26,43 @@
 
 struct broker {
     struct services services;
-    size_t open_files_max;
+    struct broker_options options;
+    struct broker_settings own_settings; /* In a cluster: a shallow copy, with the node id. */
     struct memory_pools pools;
     struct dispatcher dispatcher;
     struct record_traffic traffic;
     struct budget inflation_turn;
     struct retention *retention;
-    struct bucket *bucket; /* NULL without a bucket.url, as is the next. */
-    struct restore_drafts *restore_drafts;
+    struct bucket *bucket;                 /* NULL without a bucket.url. */
+    struct restore_drafts *restore_drafts; /* NULL without a bucket, and in a cluster. */
     struct restore restore;
     struct cleaner *cleaner;
+    struct joiner *joiner; /* NULL without a cluster. */
 
     struct task step; /* Of the start or the stop. */
     struct task *done;
     size_t opened_count;  /* Stages that must be closed. */
     size_t running_count; /* Stages that must be stopped first. */
     bool is_store_running;
+    bool is_relieved;
     struct error failure; /* Of the start. */
 };
 
 static size_t cleaner_spare_file_count(const struct broker *broker) {
-    return MIN(broker->open_files_max / 4, 62);
+    return MIN(broker->options.open_files_max / 4, 62);
+}
+
+static bool join_cluster(struct broker *broker, struct error *err) {
+    struct services *services = &broker->services;
+    const struct broker_options *given = &broker->options;
+    services->cluster = cluster_new(&(struct cluster_options){
+        services->host, given->settings, broker->bucket, given->urgent_bucket, given->etcd,
+        given->network, given->listener_ports, given->admin_url});
+    if (!cluster_join(services->cluster, err)) return false;
+    broker->own_settings = *given->settings;
+    broker->own_settings.node_id = services->cluster->session.node_id;
+    services->settings = &broker->own_settings;
+    return true;
 }
 
 static bool prepare_data_dir(struct broker *broker, struct error *err) {
@@ -53,6 +73,7 @@ static bool prepare_data_dir(struct broker *broker, struct error *err) {
         !bucket_open(services->host, &options, &broker->bucket, err)) {
         return false;
     }
+    if (settings_have_cluster(settings)) return join_cluster(broker, err);
     broker->restore = (struct restore){services->host, settings, broker->bucket};
     return restore_begin(&broker->restore, err);
 }
@@ -69,9 +90,11 @@ static bool open_store(struct broker *broker, struct error *err) {
         .bypass_bytes = settings->journal_bypass_bytes,
         .checkpoint_interval_ms = settings->checkpoint_interval_ms,
         .reserve_bytes = settings->disk_reserve_bytes,
-        .open_files_max = broker->open_files_max - cleaner_spare_file_count(broker),
+        .open_files_max = broker->options.open_files_max - cleaner_spare_file_count(broker),
+        .sharing = services->cluster == NULL ? NULL : &services->cluster->sharing,
     };
     if (!store_open(&options, &services->store, err)) return false;
+    if (services->cluster != NULL) lending_open(&services->cluster->lending, services->store);
     services->cluster_id = store_cluster_id(services->store);
     return true;
 }
@@ -83,8 +106,9 @@ static bool start_store(struct broker *broker, struct error *err) {
 
 static bool open_topics(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
-    struct topics_options options = {
-        .host = &services->host, .settings = services->settings, .store = services->store};
+    struct topics_options options = {&services->host, services->settings, services->store,
+                                     services->cluster == NULL ? NULL
+                                                               : &services->cluster->for_topics};
     return topics_open(&options, &services->topics, err);
 }
 
@@ -104,6 +128,9 @@ static bool open_users(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     struct users_options options = {&services->host, services->settings,
                                     topics_catalog(services->topics)};
+    if (services->cluster != NULL) {
+        options.decoy_secret = services->cluster->session.facts.decoy_secret;
+    }
     return users_open(&options, &services->users, err);
 }
 
@@ -188,7 +215,7 @@ static bool finish_restore(struct broker *broker, struct error *err) {
 
 static bool start_restore_points(struct broker *broker, struct error *err) {
     const struct services *services = &broker->services;
-    if (services->tier == NULL) return true;
+    if (services->tier == NULL || services->cluster != NULL) return true;
     broker->restore_drafts = restore_drafts_start(&(struct restore_drafts_options){
         services->store, services->topics, services->txns, services->tier});
     return true;
@@ -236,6 +263,9 @@ static bool open_records(struct broker *broker, struct error *err) {
     services->traffic = &broker->traffic;
     services->inflation_turn = &broker->inflation_turn;
     budget_init(services->inflation_turn, services->host.executor, 1);
+    if (services->cluster != NULL) {
+        services->early_batches = early_batches_new(services->host.clock);
+    }
     services->fetch_sessions = fetch_sessions_new(&(struct fetch_sessions_options){
         .random = services->host.random,
         .count_max = (size_t)services->settings->fetch_session_count_max,
@@ -253,6 +283,7 @@ static void stop_records(struct broker *broker, struct task *stopped) {
 static void close_records(struct broker *broker) {
     retention_free(broker->retention);
     fetch_sessions_free(broker->services.fetch_sessions);
+    early_batches_free(broker->services.early_batches);
     budget_deinit(&broker->inflation_turn);
 }
 
@@ -283,6 +314,30 @@ static void close_cleaner(struct broker *broker) {
 
 static void write_cleaner_metrics(struct broker *broker, struct writer *page) {
     cleaner_write_metrics(broker->cleaner, page);
+}
+
+static bool open_joiner(struct broker *broker, struct error *err) {
+    const struct services *services = &broker->services;
+    if (services->cluster == NULL) return true;
+    broker->joiner = joiner_start(
+        &(struct joiner_options){services->settings, services->store, services->topics});
+    return true;
+}
+
+static void stop_joiner(struct broker *broker, struct task *stopped) {
+    if (broker->joiner == NULL) {
+        executor_post(broker->services.host.executor, stopped);
+    } else {
+        joiner_stop(broker->joiner, stopped);
+    }
+}
+
+static void close_joiner(struct broker *broker) {
+    joiner_free(TAKE(broker->joiner));
+}
+
+static void write_joiner_metrics(struct broker *broker, struct writer *page) {
+    if (broker->joiner != NULL) joiner_write_metrics(broker->joiner, page);
 }
 
 static bool open_lookups(struct broker *broker, struct error *err) {
@@ -333,6 +388,7 @@ static bool open_txns(struct broker *broker, struct error *err) {
         .topics = services->topics,
         .mark_offsets = mark_offsets,
         .context = services->groups,
+        .courier = services->cluster == NULL ? NULL : &services->cluster->courier.base,
     });
     services->txns = txn_service_coordinator(services->txn_service);
     return true;
@@ -354,7 +410,8 @@ static bool open_history(struct broker *broker, struct error *err) {
     struct services *services = &broker->services;
     services->history = history_start(&(struct history_options){
         &services->host, services->settings, services->store, services->topics, services->groups,
-        services->txns, services->tier, tier_erase});
+        services->txns, services->tier, tier_erase,
+        services->cluster == NULL ? NULL : &services->cluster->reach});
     return true;
 }
 
@@ -368,6 +425,31 @@ static void close_history(struct broker *broker) {
 
 static void write_history_metrics(struct broker *broker, struct writer *page) {
     history_write_metrics(broker->services.history, page);
+}
+
+static bool attach_cluster(struct broker *broker, struct error *err) {
+    const struct services *services = &broker->services;
+    if (services->cluster == NULL) return true;
+    forwarding_serve(&broker->dispatcher);
+    cluster_attach(services->cluster,
+                   &(struct cluster_modules){services->store, services->topics, services->tier,
+                                             services->groups, services->txn_service,
+                                             services->history, services->users,
+                                             services->authorizer, services->quotas});
+    return true;
+}
+
+static void detach_cluster(struct broker *broker, struct task *stopped) {
+    if (broker->services.cluster != NULL) cluster_detach(broker->services.cluster);
+    executor_post(broker->services.host.executor, stopped);
+}
+
+static void write_cluster_metrics(struct broker *broker, struct writer *page) {
+    if (broker->services.cluster != NULL) cluster_write_metrics(broker->services.cluster, page);
+}
+
+static bool serve_in_cluster(struct broker *broker, struct error *err) {
+    return broker->services.cluster == NULL || cluster_serve(broker->services.cluster, err);
 }
 
 /* The life of a module above the store. These run on workers, and all but `open` may be NULL. */
@@ -391,16 +473,19 @@ static const struct stage stages[] = {
     {finish_restore},
     {open_records, stop_records, close_records, write_records_metrics},
     {open_cleaner, stop_cleaner, close_cleaner, write_cleaner_metrics},
+    {open_joiner, stop_joiner, close_joiner, write_joiner_metrics},
     {open_lookups, stop_lookups, close_lookups},
     {open_groups, stop_groups, close_groups, write_groups_metrics},
     {open_txns, stop_txns, close_txns, write_txns_metrics},
     {open_history, stop_history, close_history, write_history_metrics},
     {open_nothing, interrupt_tier}, /* So that no stage waits for the bucket while it stops. */
     {start_restore_points, stop_restore_points, close_restore_points}, /* But for this one. */
+    {attach_cluster, detach_cluster, NULL, write_cluster_metrics},
+    {serve_in_cluster},
 };
 
 static void post_step(struct broker *broker, void (*run)(struct task *task)) {
-    broker->step = task_on(TASK_ON_WORKER, run);
+    broker->step = (struct task){run, TASK_ON_WORKER, .is_urgent = true};
     executor_post(broker->services.host.executor, &broker->step);
 }
 
@@ -430,18 +515,19 @@ static void continue_stopping(struct task *task) {
         const struct stage *stage = &stages[--broker->opened_count];
         if (stage->close != NULL) stage->close(broker);
     }
-    bucket_close(TAKE(broker->bucket));
     if (TAKE(broker->is_store_running)) {
         store_stop(broker->services.store, task);
         return;
     }
     if (broker->services.store != NULL) store_close(TAKE(broker->services.store));
+    cluster_close(TAKE(broker->services.cluster));
+    bucket_close(TAKE(broker->bucket));
     executor_post(broker->services.host.executor, broker->done);
 }
 
 struct broker *broker_new(const struct broker_options *options) {
     struct broker *broker = MEM_NEW(struct broker);
-    broker->open_files_max = options->open_files_max;
+    broker->options = *options;
     broker->bucket = options->bucket;
     broker->services.host = options->host;
     broker->services.settings = options->settings;
@@ -461,6 +547,25 @@ bool broker_check_started(const struct broker *broker, struct error *err) {
     if (broker->opened_count == COUNT_OF(stages)) return true;
     *err = broker->failure;
     return false;
+}
+
+static void leave(struct task *task) {
+    struct broker *broker = CONTAINER_OF(task, struct broker, step);
+    struct cluster *cluster = broker->services.cluster;
+    if (cluster != NULL) {
+        broker->is_relieved = cluster_leave(cluster);
+        cluster_interrupt(cluster);
+    }
+    executor_post(broker->services.host.executor, broker->done);
+}
+
+void broker_leave(struct broker *broker, struct task *left) {
+    broker->done = left;
+    post_step(broker, leave);
+}
+
+bool broker_is_relieved(const struct broker *broker) {
+    return broker->is_relieved;
 }
 
 void broker_stop(struct broker *broker, struct task *stopped) {

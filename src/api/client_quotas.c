@@ -84,8 +84,9 @@ void handle_describe_client_quotas(const struct services *services, struct reque
         .entries.is_null = error != KAFKA_NONE,
     };
     struct quota_list all = {0};
-    if (error == KAFKA_NONE && filter.ip == NULL)
+    if (error == KAFKA_NONE && filter.ip == NULL) {
         all = quotas_list(services->quotas, &request->arena);
+    }
     response.entries.items =
         describe_client_quotas_response_entry_array(&request->arena, all.count);
     ARRAY_EACH(quota, &all) {

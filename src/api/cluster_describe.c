@@ -1,6 +1,6 @@
 /* DescribeCluster, DescribeLogDirs and ListPartitionReassignments. */
 #include "api/access.h"
-#include "api/topic_call.h"
+#include "api/nodes.h"
 #include "api/topic_handlers.h"
 #include "partition/partition.h"
 #include "wire/messages.h"
@@ -20,17 +20,15 @@ void handle_describe_cluster(const struct services *services, struct request *re
         request_reply(request, &response);
         return;
     }
-    struct describe_cluster_response_broker broker = {
-        .broker_id = services->settings->node_id,
-        .host = bytes_of(request->peer->advertised_host),
-        .port = request->peer->advertised_port,
-        .rack = bytes_of(services->settings->rack),
-    };
+    struct known_nodes nodes = nodes_list(services, request);
+    response.brokers.items = describe_cluster_response_broker_array(&request->arena, nodes.count);
+    ARRAY_EACH(node, &nodes) {
+        response.brokers.items[response.brokers.count++] =
+            (struct describe_cluster_response_broker){node->id, node->host, node->port, node->rack};
+    }
     struct uuid_text cluster_id;
-    response.cluster_id = bytes_of(uuid_format(store_cluster_id(services->store), &cluster_id));
-    response.controller_id = broker.broker_id;
-    response.brokers.items = &broker;
-    response.brokers.count = 1;
+    response.cluster_id = bytes_of(uuid_format(services->cluster_id, &cluster_id));
+    response.controller_id = nodes.controller_id;
     if (body->include_cluster_authorized_operations) {
         response.cluster_authorized_operations =
             access_operations(request, ACL_CLUSTER, ACL_CLUSTER_NAME);
@@ -49,6 +47,7 @@ static void add_sizes(struct request *request, const struct topic *topic, const 
         struct partition *partition = topic_partition(topic, index);
         if (partition == NULL) continue;
         AUTO(view) view = partition_view(partition);
+        if (view.bounds.is_away) continue;
         out->partitions.items[out->partitions.count].partition_index = index;
         out->partitions.items[out->partitions.count++].partition_size =
             (int64_t)view_size_bytes(&view);
@@ -83,7 +82,7 @@ void handle_describe_log_dirs(const struct services *services, struct request *r
     request_reply(request, &response);
 }
 
-/* With one broker, no partition is ever on the move. */
+/* Partitions move by themselves, and in one step. */
 void handle_list_partition_reassignments(const struct services *services, struct request *request) {
     struct list_partition_reassignments_response response;
     list_partition_reassignments_response_init(&response);

@@ -1,3 +1,4 @@
+/* DeleteRecords. */
 #include "api/records.h"
 
 #include "api/access.h"
@@ -35,11 +36,15 @@ static void audit_trim(const struct trim *trim) {
 static void on_durable(struct task *task) {
     struct trim *trim = CONTAINER_OF(task, struct trim, durable);
     struct deletion *deletion = trim->deletion;
+    struct log_bounds bounds = partition_bounds(trim->partition);
     if (partition_is_dropped(trim->partition)) { /* Its bounds may be from before the trim. */
         trim->answer->error_code =
             (int16_t)request_count_error(deletion->request, KAFKA_UNKNOWN_TOPIC_OR_PARTITION);
+    } else if (bounds.is_away) {
+        trim->answer->error_code =
+            (int16_t)request_count_error(deletion->request, KAFKA_NOT_LEADER_OR_FOLLOWER);
     } else {
-        trim->answer->low_watermark = partition_bounds(trim->partition).start;
+        trim->answer->low_watermark = bounds.start;
         audit_trim(trim);
     }
     if (--deletion->undurable_count == 0) request_reply(deletion->request, &deletion->response);

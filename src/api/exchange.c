@@ -1,17 +1,18 @@
 #include "api/exchange.h"
 
 #include "api/access.h"
+#include "api/forwarding.h"
+#include "cluster/cluster.h"
 #include "wire/messages.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-/* One of: a function to call, a chunk, or bytes of a budget. */
+/* Either a function to call, or bytes of a budget. */
 struct hold {
     struct hold *next;
     void (*release)(void *context);
     void *context;
-    struct chunk *chunk;
     struct budget *budget;
     size_t bytes;
 };
@@ -56,7 +57,6 @@ static void release_request(struct exchange *exchange) {
         struct hold *hold = exchange->holds;
         exchange->holds = hold->next;
         if (hold->release != NULL) hold->release(hold->context);
-        chunk_unref(hold->chunk);
         if (hold->budget != NULL) budget_release(hold->budget, hold->bytes);
     }
     arena_deinit(&exchange->request.arena);
@@ -66,8 +66,9 @@ static void release_request(struct exchange *exchange) {
 void exchange_free(struct exchange *exchange) {
     release_request(exchange);
     writer_deinit(&exchange->reply);
-    if (exchange->reply_budget != NULL)
+    if (exchange->reply_budget != NULL) {
         budget_release(exchange->reply_budget, exchange->reply_bytes);
+    }
     mem_free(exchange->failure);
     mem_free(exchange);
 }
@@ -129,19 +130,37 @@ static bool admit(struct exchange *exchange, struct error *err) {
                          request->frame->size);
     }
     struct served_api *api = NULL;
-    if (!dispatcher_find(owner->dispatcher, request->key, request->version, &api, err))
+    if (!dispatcher_find(owner->dispatcher, request->key, request->version, &api, err)) {
         return false;
+    }
     if (owner->gate.phase != LOGIN_NOT_ASKED &&
         !login_gate_admit(&owner->gate, request->key, clock_now_us(host_of(owner)->clock), err)) {
         return false;
+    }
+    struct cluster *cluster = owner->dispatcher->services->cluster;
+    if (cluster != NULL && session_is_isolated(&cluster->session)) {
+        return error_set(err, ERR_UNAVAILABLE,
+                         "the broker cannot reach etcd, so others may have taken over");
     }
     exchange->api = api;
     return true;
 }
 
+static void serve(struct exchange *exchange) {
+    const struct services *services = exchange->owner->dispatcher->services;
+    struct request *request = &exchange->request;
+    enum request_place place =
+        services->cluster == NULL ? PLACE_HERE : request_place_of(request->key);
+    exchange->must_confirm = place != PLACE_HERE;
+    if (place == PLACE_CONTROLLER && !cluster_is_controller(services->cluster)) {
+        forwarding_send(services, request);
+    } else {
+        access_serve(services, request);
+    }
+}
+
 void exchange_begin(struct exchange *exchange) {
     struct request *request = &exchange->request;
-    const struct dispatcher *dispatcher = exchange->owner->dispatcher;
     struct error err;
     request->client_id = BYTES_LITERAL("");
     if (exchange->failure != NULL) {
@@ -156,7 +175,7 @@ void exchange_begin(struct exchange *exchange) {
             return;
         }
         count_large_body(request);
-        access_serve(dispatcher->services, request);
+        serve(exchange);
     }
 }
 
@@ -172,7 +191,6 @@ void exchange_settle(struct exchange *exchange) {
 }
 
 static bool hold_blocks_others(const struct hold *hold, struct memory_pools *pools) {
-    if (hold->chunk != NULL) return memory_pool_is_short(hold->chunk->budget);
     if (hold->budget != NULL) return memory_pool_is_short(hold->budget);
     return memory_pool_is_short(&pools->replies) || memory_pool_is_short(&pools->tails);
 }
@@ -198,6 +216,26 @@ static void reply_bare(struct exchange *exchange,
     end(exchange);
 }
 
+static void end_confirmed(struct task *task) {
+    end(CONTAINER_OF(task, struct exchange, confirmed));
+}
+
+static void end_with_reply(struct exchange *exchange) {
+    struct cluster *cluster = exchange->owner->dispatcher->services->cluster;
+    if (cluster == NULL || !exchange->must_confirm) {
+        end(exchange);
+        return;
+    }
+    exchange->cancel = NULL;
+    exchange->confirmed = task_on(exchange->request.loop, end_confirmed);
+    session_confirm(&cluster->session, &exchange->confirmed);
+}
+
+void request_reply_frame(struct request *request, struct bytes frame) {
+    writer_bytes(&exchange_of(request)->reply, frame);
+    end(exchange_of(request));
+}
+
 void request_reply(struct request *request, const void *response) {
     struct exchange *exchange = exchange_of(request);
     if (exchange->is_bare) {
@@ -217,7 +255,7 @@ void request_reply(struct request *request, const void *response) {
         return;
     }
     writer_patch_u32(out, 0, (uint32_t)size);
-    end(exchange);
+    end_with_reply(exchange);
 }
 
 void request_skip_reply(struct request *request) {
@@ -275,10 +313,6 @@ static void add_hold(struct request *request, struct hold hold) {
     *exchange->holds = hold;
 }
 
-void request_hold_chunk(struct request *request, struct chunk *chunk) {
-    add_hold(request, (struct hold){.chunk = chunk});
-}
-
 void request_hold_bytes(struct request *request, struct budget *budget, size_t bytes) {
     add_hold(request, (struct hold){.budget = budget, .bytes = bytes});
 }
@@ -287,7 +321,15 @@ void request_hold(struct request *request, void (*release)(void *context), void 
     add_hold(request, (struct hold){.release = release, .context = context});
 }
 
+/* A client only tries again after these, maybe elsewhere. */
+static bool is_harmless(enum kafka_error code) {
+    return code == KAFKA_NONE || code == KAFKA_NOT_LEADER_OR_FOLLOWER ||
+           code == KAFKA_STORAGE_ERROR || code == KAFKA_LEADER_NOT_AVAILABLE ||
+           code == KAFKA_COORDINATOR_NOT_AVAILABLE;
+}
+
 enum kafka_error request_count_error(struct request *request, enum kafka_error code) {
+    if (!is_harmless(code)) exchange_of(request)->must_confirm = true;
     served_api_count_error(exchange_of(request)->api, code);
     return code;
 }

@@ -20,12 +20,14 @@ struct exchange {
     struct request request;
     struct exchange_owner *owner;
     struct link link;
-    struct served_api *api; /* Set when it begins, like the id. */
+    struct served_api *api; /* Set when it begins, unless it may not be served. */
     int32_t correlation_id;
     bool is_bare; /* A SASL token without a header, served as a SaslAuthenticate. */
     bool is_appended;
     bool has_ended;
     bool is_settled;
+    bool must_confirm; /* In a cluster, its reply waits until the session is confirmed. */
+    struct task confirmed;
     void (*cancel)(void *context);
     void *cancel_context;
     struct hold *holds;

@@ -1,7 +1,7 @@
 /* Fetch. Each round looks at the slots that are due, plans the reads, and then either parks or
  * reads and replies. A parked fetch holds no view and no memory for records: when a watch wakes it,
- * it runs another round. The end of a download wakes it too.
- * Its session advanced once, before the first. */
+ * it runs another round. The end of a download wakes it too. Its session advances only once,
+ * before the first round. */
 #include "api/records.h"
 
 #include "api/access.h"
@@ -66,8 +66,9 @@ static void keep_bytes(struct fetch *fetch, size_t bytes) {
 }
 
 static struct found_topic find_topic(struct fetch *fetch, struct bytes key) {
-    if (fetch->reads.naming == TOPICS_BY_NAME)
+    if (fetch->reads.naming == TOPICS_BY_NAME) {
         return access_topic(fetch->services, fetch->request, key);
+    }
     struct uuid id;
     memcpy(id.bytes, key.data, sizeof id.bytes);
     return access_topic_id(fetch->services, fetch->request, id);
@@ -101,7 +102,8 @@ static enum kafka_error bind_slot(struct fetch *fetch, struct fetch_slot *slot) 
 static bool is_caught_up(const struct fetch_slot *slot, enum isolation isolation) {
     const struct fetch_request_partition *asked = &slot->asked;
     int32_t epoch = slot->bounds.leader_epoch;
-    return asked->fetch_offset >= log_visible_end(slot->bounds, isolation) &&
+    return !slot->bounds.is_away &&
+           asked->fetch_offset >= log_visible_end(slot->bounds, isolation) &&
            asked->fetch_offset <= slot->bounds.end &&
            (asked->current_leader_epoch < 0 || asked->current_leader_epoch == epoch) &&
            (asked->last_fetched_epoch < 0 || asked->last_fetched_epoch == epoch);
@@ -110,7 +112,7 @@ static bool is_caught_up(const struct fetch_slot *slot, enum isolation isolation
 static enum kafka_error validate(struct fetch_slot *slot, const struct view *view) {
     const struct fetch_request_partition *asked = &slot->asked;
     enum kafka_error error =
-        records_check_epoch(MAX(asked->current_leader_epoch, -1), view->bounds.leader_epoch);
+        records_check_leader(MAX(asked->current_leader_epoch, -1), view->bounds);
     if (error != KAFKA_NONE) return error;
     if (asked->fetch_offset < view->bounds.start) return KAFKA_OFFSET_OUT_OF_RANGE;
     if (asked->last_fetched_epoch >= 0) {
@@ -418,8 +420,8 @@ static uint64_t owner_of(const struct fetch *fetch) {
     return fetch->services->authorizer == NULL ? 0 : XXH3_64bits(principal, strlen(principal));
 }
 
-/* Another's session would tell its topics' names, so a guessed id only makes its owner start anew.
- */
+/* Another's session would tell its topics' names, so a guessed id only makes its owner start
+ * anew. */
 static enum kafka_error resume_session(struct fetch *fetch) {
     struct fetch_sessions *sessions = fetch->services->fetch_sessions;
     const struct fetch_request *body = fetch->body;

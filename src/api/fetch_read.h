@@ -56,8 +56,8 @@ struct fetch_reads {
 };
 
 /* Both return false if they would block, and can then be called again in the other mode. Neither
- * waits for the bucket. The plan
- * needs the allowance's limits, and the buffer has its `allotted_bytes`. */
+ * waits for the bucket. The plan needs the allowance's limits, and the buffer has its
+ * `allotted_bytes`. */
 MUST_USE bool fetch_reads_plan(struct fetch_reads *reads, struct read_mode mode);
 MUST_USE bool fetch_reads_fill(struct fetch_reads *reads, struct read_mode mode, uint8_t *buffer);
 

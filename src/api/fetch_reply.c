@@ -100,7 +100,8 @@ void fetch_reply_add(struct fetch_reply *reply, struct fetch_slot *slot) {
         out->error_code = (int16_t)request_count_error(
             reply->request, is_too_new ? KAFKA_NOT_LEADER_OR_FOLLOWER : slot->error);
         out->high_watermark = -1;
-        if (slot->error == KAFKA_FENCED_LEADER_EPOCH && version >= VERSION_LEADER_HINTS) {
+        if (slot->error == KAFKA_FENCED_LEADER_EPOCH && !slot->bounds.is_away &&
+            version >= VERSION_LEADER_HINTS) {
             name_leader(reply, slot, out);
         }
     }

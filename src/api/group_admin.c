@@ -1,3 +1,4 @@
+/* The requests that describe, list and delete groups. */
 #include "api/access.h"
 #include "api/group_handlers.h"
 #include "api/group_relay.h"

@@ -4,8 +4,10 @@
 #include "api/request.h"
 #include "api/services.h"
 
-/* In group_membership.c. */
+/* In find_coordinator.c. */
 void handle_find_coordinator(const struct services *services, struct request *request);
+
+/* In group_membership.c. */
 void handle_join_group(const struct services *services, struct request *request);
 void handle_sync_group(const struct services *services, struct request *request);
 void handle_heartbeat(const struct services *services, struct request *request);

@@ -1,79 +1,8 @@
+/* The requests by which a member joins a group, stays and leaves. */
 #include "api/access.h"
 #include "api/group_handlers.h"
 #include "api/group_relay.h"
-#include "group/coordinator.h"
 #include "wire/messages.h"
-
-enum { KEY_TYPE_GROUP = 0, KEY_TYPE_TRANSACTION = 1 };
-
-struct search {
-    const struct services *services;
-    struct request *request;
-    struct task ready;
-};
-
-static struct find_coordinator_response_coordinator find_one(const struct search *search,
-                                                             struct bytes key) {
-    const struct find_coordinator_request *body = search->request->body;
-    struct find_coordinator_response_coordinator out = {.key = key, .node_id = -1, .port = -1};
-    enum acl_resource resource =
-        body->key_type == KEY_TYPE_GROUP ? ACL_GROUP : ACL_TRANSACTIONAL_ID;
-    if (body->key_type != KEY_TYPE_GROUP && body->key_type != KEY_TYPE_TRANSACTION) {
-        out.error_code = KAFKA_INVALID_REQUEST;
-        out.error_message = bytes_of("Only groups and transactions have coordinators.");
-    } else if ((out.error_code = (int16_t)access_check(search->request, resource, key)) !=
-               KAFKA_NONE) {
-        out.error_message = BYTES_LITERAL(ACCESS_DENIED_MESSAGE);
-    } else if (body->key_type == KEY_TYPE_GROUP && !groups_is_ready(search->services->groups) &&
-               !groups_have_topic(search->services->groups)) {
-        out.error_code = KAFKA_COORDINATOR_NOT_AVAILABLE;
-        out.error_message = bytes_of("The offsets topic could not be created.");
-    } else {
-        out.node_id = search->services->settings->node_id;
-        out.host = bytes_of(search->request->peer->advertised_host);
-        out.port = search->request->peer->advertised_port;
-    }
-    request_count_error(search->request, out.error_code);
-    return out;
-}
-
-static void answer_search(struct task *task) {
-    const struct search *search = CONTAINER_OF(task, struct search, ready);
-    struct request *request = search->request;
-    const struct find_coordinator_request *body = request->body;
-    struct find_coordinator_response response;
-    find_coordinator_response_init(&response);
-    if (request->version < 4) {
-        struct find_coordinator_response_coordinator found = find_one(search, body->key);
-        response.error_code = found.error_code;
-        response.error_message = found.error_message;
-        response.node_id = found.node_id;
-        response.host = found.host;
-        response.port = found.port;
-    }
-    response.coordinators.items =
-        find_coordinator_response_coordinator_array(&request->arena, body->coordinator_keys.count);
-    ARRAY_EACH(key, &body->coordinator_keys) {
-        response.coordinators.items[response.coordinators.count++] = find_one(search, *key);
-    }
-    request_reply(request, &response);
-}
-
-void handle_find_coordinator(const struct services *services, struct request *request) {
-    const struct find_coordinator_request *body = request->body;
-    if (body->coordinator_keys.count > GROUP_RELAY_CALL_COUNT_MAX) {
-        request_disconnect(request, "it asks for %zu coordinators at once; the limit is %d",
-                           body->coordinator_keys.count, GROUP_RELAY_CALL_COUNT_MAX);
-        return;
-    }
-    struct search *search = ARENA_NEW(&request->arena, struct search);
-    *search = (struct search){services, request, task_on(request->loop, answer_search)};
-    if (body->key_type == KEY_TYPE_GROUP && !groups_have_topic(services->groups)) {
-        groups_await(services->groups, &search->ready);
-    } else {
-        answer_search(&search->ready);
-    }
-}
 
 static void prepare_join(struct group_relay *relay, size_t index, struct group_call *call) {
     const struct join_group_request *body = call->request;

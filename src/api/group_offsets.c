@@ -1,3 +1,4 @@
+/* OffsetCommit, OffsetFetch and OffsetDelete. */
 #include "api/access.h"
 #include "api/group_handlers.h"
 #include "api/group_relay.h"
@@ -109,8 +110,9 @@ static void collect_fetch(struct group_relay *relay, size_t index, const struct 
     if (call->version < 2 && call->error != KAFKA_NONE) {
         spread_fetch_error(call->request, call->arena, group);
     }
-    if (call->version < FETCH_MANY_GROUPS_VERSION)
+    if (call->version < FETCH_MANY_GROUPS_VERSION) {
         narrow_fetch(group, call->arena, relay->response);
+    }
 }
 
 void handle_offset_fetch(const struct services *services, struct request *request) {

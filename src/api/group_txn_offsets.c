@@ -5,8 +5,8 @@
 #include "api/group_relay.h"
 #include "api/refusals.h"
 #include "group/coordinator.h"
-#include "partition/topics.h"
-#include "txn/coordinator.h"
+#include "partition/partition.h"
+#include "txn/service.h"
 #include "wire/messages.h"
 
 enum { ABORTABLE_VERSION = 4, SELF_ADDING_VERSION = 5, TOPIC_IDS_VERSION = 6 };
@@ -16,8 +16,9 @@ struct txn_commit {
     struct task step;
     struct txn_partition partition;
     struct txn_call admission;
-    struct offset_commit_response
-        unknown; /* An error for each partition that is missing or denied. */
+    struct txn_guard guard; /* Taken before the admission. Only a cluster needs it. */
+    /* An error for each partition that is missing or denied. */
+    struct offset_commit_response unknown;
 };
 
 /* False if no partition exists, so that there is nothing to add to the transaction. */
@@ -117,6 +118,9 @@ static void prepare(struct group_relay *relay, size_t index, struct group_call *
     const struct txn_offset_commit_request *body = relay->request->body;
     call->group_id = body->group_id;
     call->producer = (struct group_producer){body->producer_id, body->producer_epoch};
+    if (relay->services->cluster != NULL) {
+        call->txn_guard_end = ((struct txn_commit *)relay->context)->guard.guard + 1;
+    }
     call->request = as_commit(body, call->arena);
     call->response = ARENA_NEW(call->arena, struct offset_commit_response);
 }
@@ -129,10 +133,27 @@ static void collect(struct group_relay *relay, size_t index, const struct group_
     fill_response(relay, call->response, call->error);
 }
 
+static struct txn_guard take_guard(const struct txn_commit *commit) {
+    const struct txn_offset_commit_request *body = commit->relay->request->body;
+    return partition_guard_txn(groups_log(commit->relay->services->groups, commit->partition.index),
+                               body->producer_id, body->producer_epoch);
+}
+
+static void ask_for_admission(struct task *task);
+
 static void commit_if_admitted(struct task *task) {
     struct txn_commit *commit = CONTAINER_OF(task, struct txn_commit, step);
-    if (commit->admission.error != KAFKA_NONE) {
-        refuse(commit->relay, commit->admission.error);
+    const struct services *services = commit->relay->services;
+    enum kafka_error error = commit->admission.error;
+    if (error != KAFKA_NONE) {
+        refuse(commit->relay,
+               error == KAFKA_NOT_COORDINATOR ? KAFKA_COORDINATOR_LOAD_IN_PROGRESS : error);
+    } else if (services->cluster != NULL &&
+               take_guard(commit).marker_offset >= commit->guard.guard) {
+        /* A marker has come since the guard, most likely that of the transaction before. */
+        release_admission(commit->relay);
+        commit->step = task_on(commit->relay->request->loop, ask_for_admission);
+        executor_post(services->host.executor, &commit->step);
     } else {
         group_relay_start(commit->relay);
     }
@@ -150,6 +171,11 @@ static void ask_for_admission(struct task *task) {
     bool is_v2 = request->version >= SELF_ADDING_VERSION;
     commit->partition = (struct txn_partition){
         bytes_of(TOPIC_CONSUMER_OFFSETS), groups_partition_of(services->groups, body->group_id)};
+    commit->guard = take_guard(commit);
+    if (commit->guard.is_away) {
+        refuse(commit->relay, KAFKA_NOT_COORDINATOR);
+        return;
+    }
     commit->step = task_on(request->loop, commit_if_admitted);
     commit->admission = (struct txn_call){
         .id = body->transactional_id,
@@ -159,7 +185,9 @@ static void ask_for_admission(struct task *task) {
                   .partitions = {&commit->partition, 1}},
         .done = &commit->step,
     };
-    if (txns_admit(services->txns, &commit->admission)) commit_if_admitted(&commit->step);
+    if (txn_service_admit(services->txn_service, &commit->admission)) {
+        commit_if_admitted(&commit->step);
+    }
 }
 
 static struct txn_commit *commit_new(const struct services *services, struct request *request) {

@@ -96,8 +96,7 @@ static enum kafka_error answer_query(struct listing *listing, struct query *quer
     AUTO(view) view = partition_view(query->partition);
     /* Its view is empty, and would answer that no record matches. */
     if (partition_is_dropped(query->partition)) return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-    enum kafka_error error =
-        records_check_epoch(query->asked->current_leader_epoch, view.bounds.leader_epoch);
+    enum kafka_error error = records_check_leader(query->asked->current_leader_epoch, view.bounds);
     if (error != KAFKA_NONE) return error;
 
     struct found_record found;
@@ -269,7 +268,7 @@ find_epoch_end(struct found_topic found,
     enum kafka_error error = found_partition_error(found, asked->partition);
     if (error != KAFKA_NONE) return error;
     AUTO(view) view = partition_view(topic_partition(found.topic, asked->partition));
-    error = records_check_epoch(asked->current_leader_epoch, view.bounds.leader_epoch);
+    error = records_check_leader(asked->current_leader_epoch, view.bounds);
     if (error != KAFKA_NONE) return error;
     struct epoch_end end = view_epoch_end(&view, asked->leader_epoch);
     out->leader_epoch = end.epoch;

@@ -8,8 +8,8 @@ enum { CONTROL_FETCH_BYTES_MAX = 4 * 1024 };
 
 enum {
     LOGIN_POOL_BYTES = 16 * MIB,
-    FRAME_EXCESS_BYTES_MAX =
-        24 * MIB, /* It counts twice, as a produce's records are copied once. */
+    /* It counts twice, as a produce's records are copied once. */
+    FRAME_EXCESS_BYTES_MAX = 24 * MIB,
 };
 
 void memory_pools_init(struct memory_pools *pools, struct executor *executor, size_t total_bytes) {

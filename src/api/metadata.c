@@ -1,16 +1,18 @@
+/* Metadata. */
 #include "api/access.h"
+#include "api/nodes.h"
 #include "api/repeats.h"
 #include "api/topic_call.h"
 #include "api/topic_handlers.h"
 #include "partition/partition.h"
 #include "wire/messages.h"
 
+#include <stdlib.h>
+
 enum { FIRST_VERSION_WITH_IDS = 12 };
 
 static void describe(const struct services *services, struct request *request,
                      const struct topic *topic, struct metadata_response_topic *out) {
-    int32_t *node_id = ARENA_NEW(&request->arena, int32_t);
-    *node_id = services->settings->node_id;
     out->name = arena_copy(&request->arena, bytes_of(topic->name));
     out->topic_id = topic->id;
     out->is_internal = topic->is_internal;
@@ -18,29 +20,51 @@ static void describe(const struct services *services, struct request *request,
     out->partitions.items =
         metadata_response_partition_array(&request->arena, out->partitions.count);
     for (int32_t i = 0; i < topic->partition_count; i++) {
+        struct known_leader leader = nodes_leader(services, request, topic->partitions[i]);
         out->partitions.items[i] = (struct metadata_response_partition){
             .partition_index = i,
-            .leader_id = *node_id,
-            .leader_epoch = partition_bounds(topic->partitions[i]).leader_epoch,
-            .replica_nodes = {node_id, 1},
-            .isr_nodes = {node_id, 1},
+            .error_code = (int16_t)leader.error,
+            .leader_id = leader.id,
+            .leader_epoch = leader.epoch,
+            .replica_nodes = {leader.replicas.items, leader.replicas.count},
+            .isr_nodes = {leader.replicas.items, leader.replicas.count},
         };
+    }
+}
+
+/* The leaders were read before the brokers, and one may have left since. A client cannot use a
+ * leader whose address it is not told. */
+static void drop_unlisted_leaders(struct metadata_response *response, struct arena *arena) {
+    size_t count = response->brokers.count;
+    int32_t *ids = ARENA_ARRAY(arena, int32_t, count);
+    for (size_t i = 0; i < count; i++) ids[i] = response->brokers.items[i].node_id;
+    qsort(ids, count, sizeof *ids, repeats_compare_int32);
+    ARRAY_EACH(topic, &response->topics) {
+        ARRAY_EACH(partition, &topic->partitions) {
+            if (bsearch(&partition->leader_id, ids, count, sizeof *ids, repeats_compare_int32)) {
+                continue;
+            }
+            partition->error_code = KAFKA_LEADER_NOT_AVAILABLE;
+            partition->leader_id = -1;
+            partition->replica_nodes.count = 0;
+            partition->isr_nodes.count = 0;
+        }
     }
 }
 
 static void reply(const struct services *services, struct request *request,
                   struct metadata_response *response) {
     const struct metadata_request *body = request->body;
-    struct metadata_response_broker *broker = metadata_response_broker_array(&request->arena, 1);
-    broker->node_id = services->settings->node_id;
-    broker->host = bytes_of(request->peer->advertised_host);
-    broker->port = request->peer->advertised_port;
-    broker->rack = bytes_of(services->settings->rack);
-    response->brokers.items = broker;
-    response->brokers.count = 1;
-    response->controller_id = broker->node_id;
+    struct known_nodes nodes = nodes_list(services, request);
+    response->brokers.items = metadata_response_broker_array(&request->arena, nodes.count);
+    ARRAY_EACH(node, &nodes) {
+        response->brokers.items[response->brokers.count++] =
+            (struct metadata_response_broker){node->id, node->host, node->port, node->rack};
+    }
+    if (services->cluster != NULL) drop_unlisted_leaders(response, &request->arena);
+    response->controller_id = nodes.controller_id;
     struct uuid_text cluster_id;
-    response->cluster_id = bytes_of(uuid_format(store_cluster_id(services->store), &cluster_id));
+    response->cluster_id = bytes_of(uuid_format(services->cluster_id, &cluster_id));
     if (body->include_cluster_authorized_operations) {
         response->cluster_authorized_operations =
             access_operations(request, ACL_CLUSTER, ACL_CLUSTER_NAME);

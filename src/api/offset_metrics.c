@@ -1,6 +1,8 @@
 #include "api/offset_metrics.h"
 
+#include "api/afar.h"
 #include "base/metrics.h"
+#include "cluster/cluster.h"
 #include "group/lag.h"
 #include "partition/partition.h"
 #include "partition/topics.h"
@@ -49,7 +51,7 @@ static const struct family {
 };
 
 struct survey {
-    int32_t node_id;
+    const struct services *services;
     struct topic_list topics;
     struct group_lags groups;
     struct writer *page;
@@ -62,9 +64,18 @@ static void survey_cleanup(struct survey *survey) {
     writer_deinit(&survey->head);
 }
 
+/* Each broker of a cluster tells only of what it leads, so that sums over all are right. */
+static bool is_told(const struct survey *survey, struct partition *partition) {
+    return survey->services->cluster == NULL || !partition_bounds(partition).is_away;
+}
+
 static void count_series(const struct survey *survey, size_t counts[EACH_GROUP_PARTITION + 1]) {
     counts[EACH_TOPIC] = survey->topics.count;
-    ARRAY_EACH(topic, &survey->topics) counts[EACH_PARTITION] += (size_t)(*topic)->partition_count;
+    ARRAY_EACH(topic, &survey->topics) {
+        for (int32_t i = 0; i < (*topic)->partition_count; i++) {
+            counts[EACH_PARTITION] += is_told(survey, (*topic)->partitions[i]);
+        }
+    }
     counts[EACH_GROUP] = survey->groups.count;
     ARRAY_EACH(group, &survey->groups) {
         counts[EACH_GROUP_TOPIC] += group->count;
@@ -76,7 +87,7 @@ static double partition_value(const struct survey *survey, struct partition *par
                               enum quantity quantity) {
     if (quantity == END_OFFSET) return (double)partition_bounds(partition).end;
     if (quantity == START_OFFSET) return (double)partition_bounds(partition).start;
-    if (quantity == NODE_ID) return survey->node_id;
+    if (quantity == NODE_ID) return survey->services->settings->node_id;
     if (quantity != SIZE_BYTES) return quantity != ALWAYS_0;
     AUTO(view) view = partition_view(partition);
     return (double)view_size_bytes(&view);
@@ -88,6 +99,7 @@ static void write_topic(struct survey *survey, const struct family *family,
     if (family->scope == EACH_TOPIC) {
         double sum = 0;
         for (int32_t i = 0; i < topic->partition_count; i++) {
+            if (!is_told(survey, topic->partitions[i])) continue;
             sum += partition_value(survey, topic->partitions[i], family->quantity);
         }
         metrics_sample(survey->page, family->name, labels, sum);
@@ -95,6 +107,7 @@ static void write_topic(struct survey *survey, const struct family *family,
     }
     struct bytes head = metrics_begin_series(&survey->head, family->name, labels, "partition");
     for (int32_t i = 0; i < topic->partition_count; i++) {
+        if (!is_told(survey, topic->partitions[i])) continue;
         metrics_series_sample(survey->page, head, i,
                               partition_value(survey, topic->partitions[i], family->quantity));
     }
@@ -143,11 +156,20 @@ static void describe(struct writer *page, const struct family *family) {
                   family->name);
 }
 
+static int count_brokers(const struct services *services) {
+    if (services->cluster == NULL) return 1;
+    AUTO(arena) arena = {0};
+    struct nodes nodes = layout_nodes(&services->cluster->session.layout, &arena);
+    int count = 0;
+    ARRAY_EACH(node, &nodes) count += node->standing != STANDING_SEALED;
+    return count;
+}
+
 void offset_metrics_write(const struct services *services, struct writer *page) {
     AUTO(survey) survey = {
-        .node_id = services->settings->node_id,
+        .services = services,
         .topics = topics_list(services->topics),
-        .groups = group_lags_measure(services->groups, services->topics, (struct bytes){0}),
+        .groups = afar_measure_own_lags(services),
         .page = page,
     };
     size_t counts[EACH_GROUP_PARTITION + 1] = {0};
@@ -167,7 +189,7 @@ void offset_metrics_write(const struct services *services, struct writer *page) 
             ARRAY_EACH(group, &survey.groups) write_group(&survey, family, group);
         }
     }
-    metrics_gauge(page, "kafka_brokers", "Brokers in the cluster.", 1);
+    metrics_gauge(page, "kafka_brokers", "Brokers in the cluster.", count_brokers(services));
     metrics_gauge(page, "varve_metrics_omitted_series", "Series left out for metrics.max.series.",
                   (double)omitted_count);
 }

@@ -4,10 +4,11 @@
 #include "api/records.h"
 
 #include "api/access.h"
+#include "api/early_batches.h"
 #include "api/refusals.h"
 #include "auth/quotas.h"
 #include "partition/partition.h"
-#include "txn/coordinator.h"
+#include "txn/service.h"
 #include "wire/batch_validate.h"
 #include "wire/messages.h"
 
@@ -52,6 +53,7 @@ struct produce {
     struct task task;
     struct budget_claim claim;
     struct txn_call admission;
+    struct txn_guard guard; /* Taken before the admission. */
 };
 
 static void advance(struct task *task);
@@ -203,8 +205,12 @@ static bool admit(struct produce *produce, struct item *item) {
         item->answer->error_code = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
         return true;
     }
-    if (is_stale(item)) {
-        item->answer->error_code = KAFKA_INVALID_PRODUCER_EPOCH;
+    const struct batch_header *header = &item->header;
+    produce->guard =
+        partition_guard_txn(item->partition, header->producer_id, header->producer_epoch);
+    if (produce->guard.is_away || produce->guard.is_stale) {
+        item->answer->error_code =
+            produce->guard.is_away ? KAFKA_NOT_LEADER_OR_FOLLOWER : KAFKA_INVALID_PRODUCER_EPOCH;
         return true;
     }
     bool is_v2 = produce->request->version >= VERSION_TXN_V2;
@@ -216,7 +222,8 @@ static bool admit(struct produce *produce, struct item *item) {
                   .partitions = partitions_to_admit(produce, is_v2)},
         .done = &produce->task,
     };
-    return txns_admit(produce->services->txns, &produce->admission);
+    if (produce->services->cluster != NULL && produce->guard.is_open) return true;
+    return txn_service_admit(produce->services->txn_service, &produce->admission);
 }
 
 static enum kafka_error admission_error(enum kafka_error error, int version) {
@@ -226,6 +233,7 @@ static enum kafka_error admission_error(enum kafka_error error, int version) {
         return version >= VERSION_ABORTABLE ? error : KAFKA_INVALID_TXN_STATE;
     case KAFKA_CONCURRENT_TRANSACTIONS:
         return version >= VERSION_TXN_V2 ? error : KAFKA_NOT_ENOUGH_REPLICAS;
+    case KAFKA_NOT_COORDINATOR:
     case KAFKA_COORDINATOR_NOT_AVAILABLE: return KAFKA_NOT_ENOUGH_REPLICAS; /* All retry this. */
     default: return error;
     }
@@ -262,11 +270,12 @@ static void finish(struct task *task) {
     }
 }
 
-static void append(struct produce *produce, struct item *item) {
+/* False if a marker has come since its admission, which must then be asked for again. */
+static bool append(struct produce *produce, struct item *item) {
     const struct topic_config *config = &item->topic->config;
     const struct batch_header *header = &item->header;
-    AUTO(chunk) *batch = chunk_new(store_tails(produce->services->store), item->batch.size);
-    memcpy(batch->data, item->batch.data, item->batch.size);
+    AUTO(chunk) *batch =
+        chunk_take(store_tails(produce->services->store), produce->request->frame, item->batch);
     struct append change = {
         .batch = batch,
         .source = APPEND_CLIENT,
@@ -276,20 +285,26 @@ static void append(struct produce *produce, struct item *item) {
         .producer_count_max = produce->services->settings->producer_count_max,
     };
     if (header->attributes & BATCH_TRANSACTIONAL) {
-        /* The admission keeps markers away, so the guard may be taken this late. */
+        /* On a single broker the admission keeps markers away, so the guard may be this late. */
         change.txn_guard =
-            partition_guard_txn(item->partition, header->producer_id, header->producer_epoch).guard;
+            produce->services->cluster != NULL
+                ? produce->guard.guard
+                : partition_guard_txn(item->partition, header->producer_id, header->producer_epoch)
+                      .guard;
         if (produce->admission.event.is_v2) change.sequence_rule = SEQUENCE_FROM_ZERO;
     }
     struct appended appended;
     enum kafka_error error = partition_append(item->partition, &change, NULL, &appended);
+    if (error == KAFKA_INVALID_TXN_STATE && (header->attributes & BATCH_TRANSACTIONAL)) {
+        return false;
+    }
     item->answer->error_code = (int16_t)error;
     if (error == KAFKA_POLICY_VIOLATION) {
         item->answer->error_message = BYTES_LITERAL("the broker remembers max.producers producers");
     }
     if (error != KAFKA_NONE) {
         item->answer->log_start_offset = partition_bounds(item->partition).start;
-        return;
+        return true;
     }
     produce->has_appended = true;
     item->answer->base_offset = appended.base_offset;
@@ -299,13 +314,15 @@ static void append(struct produce *produce, struct item *item) {
     }
     produce->services->traffic->produced_records += (uint64_t)header->record_count;
     produce->services->traffic->produced_bytes += item->batch.size;
+    return true;
 }
 
 static bool append_all(struct produce *produce) {
-    for (; produce->done_count < produce->count; produce->done_count++) {
+    while (produce->done_count < produce->count) {
         struct item *item = &produce->items[produce->done_count];
-        if (produce->done_count == produce->validated_count && !validate_some(produce))
+        if (produce->done_count == produce->validated_count && !validate_some(produce)) {
             return false;
+        }
         if (produce->stage == STAGE_NEW) {
             produce->stage = STAGE_ADMITTED;
             if (!admit(produce, item)) return false;
@@ -315,10 +332,12 @@ static bool append_all(struct produce *produce) {
             if (!fund(produce, item)) return false;
         }
         if (item->answer->error_code == KAFKA_NONE) {
-            append(produce, item);
+            produce->done_count += append(produce, item);
         } else {
-            if (item->header.producer_id >= 0)
+            produce->done_count++;
+            if (item->header.producer_id >= 0) {
                 partition_note_refusal(item->partition, &item->header);
+            }
             item->answer->log_start_offset = partition_bounds(item->partition).start;
         }
         txns_release(produce->services->txns, &produce->admission);
@@ -355,6 +374,17 @@ static enum kafka_error check_target(const struct produce *produce, struct found
     return found.topic->is_internal ? KAFKA_INVALID_TOPIC_EXCEPTION : KAFKA_NONE;
 }
 
+static void mind_early_batches(const struct produce *produce, const struct addressed_batch *sent,
+                               struct found_topic found, enum kafka_error error) {
+    struct early_batches *early = produce->services->early_batches;
+    if (early == NULL) return;
+    if (error == KAFKA_NONE) {
+        early_batches_pass_on(early, sent, found.topic);
+    } else if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION || error == KAFKA_UNKNOWN_TOPIC_ID) {
+        early_batches_note(early, sent);
+    }
+}
+
 static void add_topic(struct produce *produce, const struct produce_request_topic *sent,
                       enum kafka_error refusal, struct produce_response_topic *out) {
     struct request *request = produce->request;
@@ -374,11 +404,14 @@ static void add_topic(struct produce *produce, const struct produce_request_topi
         answer->index = sent->partition_data.items[i].index;
         answer->base_offset = -1;
         answer->error_code = (int16_t)check_target(produce, found, answer->index);
+        struct addressed_batch batch = {sent->name, sent->topic_id, answer->index,
+                                        sent->partition_data.items[i].records};
+        mind_early_batches(produce, &batch, found, answer->error_code);
         if (answer->error_code != KAFKA_NONE) continue;
         produce->items[produce->count++] = (struct item){
             .topic = found.topic,
             .partition = topic_partition(found.topic, answer->index),
-            .batch = sent->partition_data.items[i].records,
+            .batch = batch.batch,
             .answer = answer,
         };
     }

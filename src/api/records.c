@@ -27,9 +27,11 @@ bool records_check_count(const struct services *services, struct request *reques
     return false;
 }
 
-enum kafka_error records_check_epoch(int32_t sent, int32_t current) {
-    if (sent == -1 || sent == current) return KAFKA_NONE;
-    return sent < current ? KAFKA_FENCED_LEADER_EPOCH : KAFKA_UNKNOWN_LEADER_EPOCH;
+enum kafka_error records_check_leader(int32_t sent_epoch, struct log_bounds bounds) {
+    if (bounds.is_away) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (sent_epoch == -1 || sent_epoch == bounds.leader_epoch) return KAFKA_NONE;
+    return sent_epoch < bounds.leader_epoch ? KAFKA_FENCED_LEADER_EPOCH
+                                            : KAFKA_UNKNOWN_LEADER_EPOCH;
 }
 
 enum kafka_error records_report_failure(const struct services *services, struct bytes topic,
@@ -41,7 +43,7 @@ enum kafka_error records_report_failure(const struct services *services, struct 
     if ((logged_ms == 0 || now_ms - logged_ms >= FAILURE_LOG_INTERVAL_MS) &&
         atomic_compare_exchange_strong(&traffic->failure_logged_ms, &logged_ms, now_ms)) {
         logger_error("cannot read partition %d of topic %s: %s%s", index, QUOTED(topic), err->text,
-                     err->code == ERR_DAMAGED ? DAMAGE_ADVICE : "");
+                     err->code == ERR_DAMAGED && services->cluster == NULL ? DAMAGE_ADVICE : "");
     }
     return err->code == ERR_DAMAGED ? KAFKA_CORRUPT_MESSAGE : KAFKA_STORAGE_ERROR;
 }

@@ -4,6 +4,7 @@
 #include "api/request.h"
 #include "api/services.h"
 #include "base/writer.h"
+#include "log/view.h"
 #include "partition/topics.h"
 
 void handle_produce(const struct services *services, struct request *request);
@@ -25,8 +26,8 @@ void record_traffic_write_metrics(const struct record_traffic *traffic, struct w
 MUST_USE bool records_check_count(const struct services *services, struct request *request,
                                   size_t count);
 
-/* Compares the leader epoch that a client believes in with the true one. */
-enum kafka_error records_check_epoch(int32_t sent, int32_t current);
+/* Whether this broker leads the log, under the epoch that a client believes in. */
+enum kafka_error records_check_leader(int32_t sent_epoch, struct log_bounds bounds);
 
 /* Logs a failed read, at most once a second since clients retry, and returns the answer. */
 enum kafka_error records_report_failure(const struct services *services, struct bytes topic,

@@ -40,3 +40,9 @@ const enum repeat *repeats_find(struct arena *arena, const void *items, size_t c
 int repeats_compare_names(const void *a, const void *b) {
     return bytes_compare(*(const struct bytes *)a, *(const struct bytes *)b);
 }
+
+int repeats_compare_int32(const void *left, const void *right) {
+    int32_t a = *(const int32_t *)left;
+    int32_t b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}

@@ -20,3 +20,5 @@ static inline bool repeat_is_affordable(enum repeat repeat, const struct arena *
 
 /* Compares items whose first field is their name, a struct bytes. */
 int repeats_compare_names(const void *a, const void *b);
+
+int repeats_compare_int32(const void *left, const void *right);

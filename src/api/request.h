@@ -23,6 +23,8 @@ struct peer {
     /* Who asks, as ACLs name it: "User:alice". Never NULL for a handler: on a listener without
      * logins it is PRINCIPAL_ANONYMOUS. It is a client's text, so quote it in logs. */
     const char *principal;
+    const char *listener_name; /* NULL for the first. */
+    bool is_forwarded;         /* By another broker of the cluster. */
 };
 
 struct request {
@@ -44,6 +46,9 @@ struct request {
  * of type `records` are not copied: they must lie in the arena, in the frame, or in something that
  * the request holds. */
 void request_reply(struct request *request, const void *response);
+
+/* For a reply that another broker has made, with its size. */
+void request_reply_frame(struct request *request, struct bytes frame);
 
 /* For a produce with acks=0. */
 void request_skip_reply(struct request *request);
@@ -70,15 +75,15 @@ void request_on_cancel(struct request *request, void (*cancel)(void *context), v
 /* True once the client has hung up or the broker is stopping. */
 bool request_is_cancelled(const struct request *request);
 
-/* These keep something while the reply may need it: a reference that the call takes, bytes
- * already acquired from a budget, or anything else. They are released in reverse order, before the
- * arena. Like the arena, they may be used by the thread that the request is lent to. */
-void request_hold_chunk(struct request *request, struct chunk *chunk);
+/* These keep something while the reply may need it: bytes already acquired from a budget, or
+ * anything else. They are released in reverse order, before the arena. Like the arena, they may be
+ * used by the thread that the request is lent to. */
 void request_hold_bytes(struct request *request, struct budget *budget, size_t bytes);
 void request_hold(struct request *request, void (*release)(void *context), void *context);
 
 /* Counts an error in the reply for the metrics page. KAFKA_NONE is ignored. Returns `code`. Any
- * thread that the request is lent to may call. */
+ * thread that the request is lent to may call. In a cluster, an error that a client would act on
+ * makes the reply wait until the broker's session is confirmed. */
 enum kafka_error request_count_error(struct request *request, enum kafka_error code);
 
 /* The answer for a failure that changed nothing. If the outcome is unknown, disconnect instead. */

@@ -13,8 +13,7 @@ struct need {
     enum acl_operation operation;
     /* If set, the whole request needs the operation on this one name, unless that is null, and the
      * handler does not run without it. If NULL, each resource that it touches passes or fails
-     * alone.
-     */
+     * alone. */
     struct bytes (*name_in)(const struct request *request);
     /* May be NULL. Another right that settles the matter first. */
     enum override (*override)(const struct request *request);
@@ -35,7 +34,7 @@ struct route {
     struct permission permission;
     /* Runs on the request's loop, so it must not block. */
     void (*handle)(const struct services *services, struct request *request);
-    /* Runs instead, and replies with the error, where a need has a `name_in`. */
+    /* Runs instead, and replies with the error. Required where a need has a `name_in`. */
     void (*refuse)(const struct services *services, struct request *request,
                    enum kafka_error error);
 };

@@ -1,5 +1,5 @@
-/* What handlers call on. Only `api` sees this struct: the modules below get just the parts that
- * they use, when they open. Fixed while any request runs. */
+/* What handlers call on. Only `api` and the folders above it see this struct: the modules below
+ * get just the parts that they use, when they open. Fixed while any request runs. */
 #pragma once
 
 #include "catalog/settings.h"
@@ -12,6 +12,8 @@ struct services {
     struct uuid cluster_id;
     struct budget *reply_budget;   /* For the records that fetches read. */
     struct budget *inflation_turn; /* Of one unit, for the check of a batch that inflates hugely. */
+    struct early_batches *early_batches; /* NULL without a cluster. */
+    struct cluster *cluster;             /* NULL for a single broker. */
     struct store *store;
     struct topics *topics;
     struct users *users;

@@ -110,6 +110,7 @@ static void reply_deleted(struct topic_call *call) {
 static int compare_deletions(const void *left, const void *right) {
     const struct delete_topics_request_topic *a = left;
     const struct delete_topics_request_topic *b = right;
+    if (bytes_is_null(a->name) != bytes_is_null(b->name)) return bytes_is_null(a->name) ? -1 : 1;
     return bytes_compare(a->name, b->name)
                ?: memcmp(&a->topic_id, &b->topic_id, sizeof a->topic_id);
 }

@@ -1,7 +1,7 @@
 /* DescribeTopicPartitions: topics in order of name, a limited number of partitions at a time. */
 #include "api/access.h"
+#include "api/nodes.h"
 #include "api/repeats.h"
-#include "api/topic_call.h"
 #include "api/topic_handlers.h"
 #include "partition/partition.h"
 #include "wire/messages.h"
@@ -36,20 +36,20 @@ static bool is_cursor_valid(const struct describe_topic_partitions_request *body
 static void describe(const struct services *services, struct request *request,
                      const struct topic *topic, int32_t start, int32_t end,
                      struct describe_topic_partitions_response_topic *out) {
-    int32_t *node_id = ARENA_NEW(&request->arena, int32_t);
-    *node_id = services->settings->node_id;
     out->topic_id = topic->id;
     out->is_internal = topic->is_internal;
     out->partitions.count = (size_t)(end - start);
     out->partitions.items =
         describe_topic_partitions_response_partition_array(&request->arena, out->partitions.count);
     for (int32_t i = start; i < end; i++) {
+        struct known_leader leader = nodes_leader(services, request, topic->partitions[i]);
         out->partitions.items[i - start] = (struct describe_topic_partitions_response_partition){
             .partition_index = i,
-            .leader_id = *node_id,
-            .leader_epoch = partition_bounds(topic->partitions[i]).leader_epoch,
-            .replica_nodes = {node_id, 1},
-            .isr_nodes = {node_id, 1},
+            .error_code = (int16_t)leader.error,
+            .leader_id = leader.id,
+            .leader_epoch = leader.epoch,
+            .replica_nodes = {leader.replicas.items, leader.replicas.count},
+            .isr_nodes = {leader.replicas.items, leader.replicas.count},
         };
     }
 }

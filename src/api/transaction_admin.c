@@ -55,7 +55,7 @@ static void run_when_started(const struct services *services, struct request *re
 static enum kafka_error write_marker(const struct services *services, struct request *request,
                                      struct txn_partition target, const struct marker *marker) {
     if (marker->producer_id < 0 || marker->producer_epoch < 0) return KAFKA_INVALID_REQUEST;
-    enum kafka_error error = txn_service_mark(services->txn_service, target, marker);
+    enum kafka_error error = txn_service_mark_by_hand(services->txn_service, target, marker);
     if (error != KAFKA_NONE) return error;
     AUTO_FREE char *detail = mem_format(
         "%s the transaction of producer %" PRId64 " in partition %" PRId32,
@@ -73,8 +73,7 @@ static void write_markers(const struct services *services, struct request *reque
         .kind = sent->transaction_result ? MARKER_COMMIT : MARKER_ABORT,
         .producer_id = sent->producer_id,
         .producer_epoch = sent->producer_epoch,
-        /* A higher one would shut out the coordinator's own markers, and hang transactions. */
-        .coordinator_epoch = MIN(sent->coordinator_epoch, TXN_COORDINATOR_EPOCH),
+        .coordinator_epoch = sent->coordinator_epoch,
         .timestamp = clock_wall_ms(services->host.clock),
     };
     out->producer_id = sent->producer_id;
@@ -143,12 +142,6 @@ static void list_producers(struct partition *partition, struct arena *arena,
     ARRAY_DEINIT(&states);
 }
 
-static int compare_indexes(const void *left, const void *right) {
-    int32_t a = *(const int32_t *)left;
-    int32_t b = *(const int32_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void describe_topic_producers(const struct errand *errand, enum repeat topic_repeat,
                                      const struct describe_producers_request_topic *sent,
                                      struct describe_producers_response_topic *out) {
@@ -158,7 +151,7 @@ static void describe_topic_producers(const struct errand *errand, enum repeat to
     if (topic_name_check(sent->name, &cause)) {
         found = access_topic(errand->services, errand->request, sent->name);
     }
-    const enum repeat *repeat = REPEATS_IN(arena, sent->partition_indexes, compare_indexes);
+    const enum repeat *repeat = REPEATS_IN(arena, sent->partition_indexes, repeats_compare_int32);
     out->name = sent->name;
     out->partitions.items =
         describe_producers_response_partition_array(arena, sent->partition_indexes.count);
@@ -166,6 +159,10 @@ static void describe_topic_producers(const struct errand *errand, enum repeat to
         struct describe_producers_response_partition *answer =
             &out->partitions.items[out->partitions.count++];
         enum kafka_error error = found_partition_error(found, *index);
+        if (error == KAFKA_NONE) {
+            error =
+                records_check_leader(-1, partition_bounds(topic_partition(found.topic, *index)));
+        }
         bool has_room = repeat_is_affordable(*repeat++, arena) &&
                         repeat_is_affordable(topic_repeat, arena) &&
                         arena->held_bytes <= ANSWER_BYTES_MAX;

@@ -19,8 +19,8 @@ struct pending {
     const struct services *services;
     struct request *request;
     struct txn_call call;
-    struct found_topic
-        *topics; /* AddPartitionsToTxn: for each that it names, unless it is refused. */
+    /* AddPartitionsToTxn: for each that it names, unless it is refused. */
+    struct found_topic *topics;
     struct task task;
 };
 

@@ -1,7 +1,7 @@
 /* DescribeUserScramCredentials and AlterUserScramCredentials. */
+#include "api/access.h"
 #include "api/login_handlers.h"
 #include "api/repeats.h"
-#include "auth/audit.h"
 #include "auth/users.h"
 #include "wire/messages.h"
 
@@ -126,14 +126,11 @@ static void edit_next_user(struct alteration *alteration) {
 static void audit_edit(const struct alteration *alteration) {
     static const char *const verbs[] = {
         [VERIFIER_KEEP] = "kept", [VERIFIER_SET] = "set", [VERIFIER_DROP] = "deleted"};
-    const struct request *request = alteration->request;
     const struct user_edit *edit = &alteration->edit;
     AUTO_FREE char *detail = mem_format(
         "%s %s, %s %s", scram_mechanism_name(SCRAM_SHA_256), verbs[edit->verifiers[0].action],
         scram_mechanism_name(SCRAM_SHA_512), verbs[edit->verifiers[1].action]);
-    struct requester requester = {request->peer->principal, request->peer->host, request->client_id,
-                                  "AlterUserScramCredentials"};
-    audit_change(alteration->services->audit, &requester,
+    access_audit(alteration->services, alteration->request,
                  (struct audit_event){ACL_USER, edit->name, .detail = detail});
 }
 

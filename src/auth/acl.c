@@ -25,13 +25,6 @@ const char *const acl_operation_names[] = {
     NULL,
 };
 
-int acl_parse_word(const char *const *names, struct bytes word) {
-    for (int value = 1; names[value] != NULL; value++) {
-        if (bytes_equal(word, bytes_of(names[value]))) return value;
-    }
-    return 0;
-}
-
 static bool check_number(const char *what, int value, int last, struct error *err) {
     if (value >= 1 && value <= last) return true;
     return error_set(err, ERR_INVALID, "%d is no %s", value, what);

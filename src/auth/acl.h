@@ -80,6 +80,3 @@ extern const char *const acl_resource_names[];
 extern const char *const acl_pattern_names[];
 extern const char *const acl_operation_names[];
 extern const char *const acl_permission_names[];
-
-/* The value of `word` in one of those lists, or 0. */
-int acl_parse_word(const char *const *names, struct bytes word);

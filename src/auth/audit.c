@@ -96,8 +96,9 @@ static void flush(void *context) {
             report_skipped_locked(audit);
         }
         if (audit->skipped_count > 0) due_ms = audit->period_end_ms;
-        for (int trail = 0; trail < TRAIL_COUNT; trail++)
+        for (int trail = 0; trail < TRAIL_COUNT; trail++) {
             taken[trail] = TAKE(audit->waiting[trail]);
+        }
     }
     if (due_ms != 0) job_request_at(&audit->job, due_ms * 1000);
     for (int trail = 0; trail < TRAIL_COUNT; trail++) {

@@ -28,22 +28,43 @@ static void read_super_users(struct authorizer *authorizer) {
     }
 }
 
-bool authorizer_open(const struct authorizer_options *options, struct authorizer **out,
-                     struct error *err) {
+static bool load_table(struct catalog *catalog, struct acl_table **out, struct error *err) {
     AUTO(arena) arena = {0};
     struct catalog_records records;
-    if (!catalog_load_records(options->catalog, ACL_RECORD_KIND, &arena, &records, err)) {
-        return false;
-    }
+    if (!catalog_load_records(catalog, ACL_RECORD_KIND, &arena, &records, err)) return false;
     struct acls acls = {ARENA_ARRAY(&arena, struct acl, records.count)};
     ARRAY_EACH(record, &records) {
         if (!acl_record_decode(record, &acls.items[acls.count++], err)) {
-            return error_wrap(err, "%s: an ACL", options->catalog->location);
+            return error_wrap(err, "%s: an ACL", catalog->location);
         }
     }
+    *out = acl_table_new(acls);
+    return true;
+}
+
+/* Takes `table`. */
+static void set_table(struct authorizer *authorizer, struct acl_table *table) {
+    AUTO(acl_table) *retired = NULL;
+    LOCK_SCOPE(&authorizer->mutex);
+    retired = authorizer->table;
+    authorizer->table = table;
+    authorizer->version++;
+}
+
+bool authorizer_reload(struct authorizer *authorizer, struct error *err) {
+    struct acl_table *table = NULL;
+    if (!load_table(authorizer->options.catalog, &table, err)) return false;
+    set_table(authorizer, table);
+    return true;
+}
+
+bool authorizer_open(const struct authorizer_options *options, struct authorizer **out,
+                     struct error *err) {
+    struct acl_table *table = NULL;
+    if (!load_table(options->catalog, &table, err)) return false;
     struct authorizer *authorizer = MEM_NEW(struct authorizer);
     authorizer->options = *options;
-    authorizer->table = acl_table_new(acls);
+    authorizer->table = table;
     mutex_init(&authorizer->mutex, RANK_LEAF);
     read_super_users(authorizer);
     *out = authorizer;
@@ -245,14 +266,7 @@ static void publish(const struct acl_changes *changes, const struct acl_table *b
         if (!acl_table_has(changed, acl)) all.items[all.count++] = *acl;
     }
     ARRAY_EACH(acl, &added) all.items[all.count++] = *acl;
-    struct acl_table *after = acl_table_new(all);
-
-    struct authorizer *authorizer = changes->authorizer;
-    AUTO(acl_table) *retired = NULL;
-    LOCK_SCOPE(&authorizer->mutex);
-    retired = authorizer->table;
-    authorizer->table = after;
-    authorizer->version++;
+    set_table(changes->authorizer, acl_table_new(all));
 }
 
 static void record(const struct acl_changes *changes, const struct acl *acl) {

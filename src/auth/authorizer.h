@@ -27,6 +27,8 @@ struct authorizer_options {
 
 MUST_USE bool authorizer_open(const struct authorizer_options *options, struct authorizer **out,
                               struct error *err);
+/* Within the catalog's turn, after another broker has changed it. */
+MUST_USE bool authorizer_reload(struct authorizer *authorizer, struct error *err);
 void authorizer_close(struct authorizer *authorizer); /* Every change must be done. */
 
 void authorizer_write_metrics(struct authorizer *authorizer, struct writer *page);

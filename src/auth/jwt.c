@@ -23,7 +23,7 @@ enum { RSA_BITS_MIN = 2048, RSA_BITS_MAX = 16384 };
 static struct { FUNCTIONS(POINTER) } cjose;
 static struct error load_error;
 
-#define AUTO_JSON __attribute__((cleanup(json_decrefp))) json_t
+#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 
 struct algorithm {
     const char *name;
@@ -74,7 +74,8 @@ static bool is_text(const char *text, const char *wanted) {
 /* NULL unless it is a JSON object. */
 static json_t *parse_object(struct bytes text) {
     if (text.size == 0) return NULL;
-    AUTO_JSON *json = json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    AUTO_JSON json_t *json =
+        json_loadb((const char *)text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
     return json_is_object(json) ? TAKE(json) : NULL;
 }
 
@@ -103,7 +104,7 @@ static json_t *public_part(const json_t *key) {
 /* Issuers list keys for other purposes too, so one that is of no use is no error. */
 static void add_key(struct key_set *set, const json_t *key) {
     if (!is_text(text_of(key, "use") ?: "sig", "sig")) return;
-    AUTO_JSON *part = public_part(key);
+    AUTO_JSON json_t *part = public_part(key);
     AUTO_FREE char *text = part == NULL ? NULL : json_dumps(part, JSON_COMPACT);
     cjose_jwk_t *jwk = text == NULL ? NULL : cjose.jwk_import(text, strlen(text), &(cjose_err){0});
     if (jwk == NULL) return;
@@ -281,11 +282,11 @@ bool jwt_verify(struct bytes token, const struct key_set *keys,
                 struct error *err) {
     AUTO(token_parts) parts = {0};
     if (!split(token, &parts, err)) return false;
-    AUTO_JSON *header = parse_object(writer_result(&parts.header));
+    AUTO_JSON json_t *header = parse_object(writer_result(&parts.header));
     if (header == NULL) return error_set(err, ERR_DENIED, "the token's header is not an object");
     if (!check_signature(token, header, keys, err)) return false;
 
-    AUTO_JSON *claims = parse_object(writer_result(&parts.claims));
+    AUTO_JSON json_t *claims = parse_object(writer_result(&parts.claims));
     if (claims == NULL) return error_set(err, ERR_DENIED, "the token's claims are not an object");
     const char *issuer = text_of(claims, "iss");
     if (settings->issuer != NULL && !is_text(issuer, settings->issuer)) {

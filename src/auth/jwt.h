@@ -32,8 +32,8 @@ struct jwt_claims {
 };
 
 /* `keys` may be NULL for none. Fails with ERR_NOT_FOUND if a newer key set might help, and
- * otherwise with ERR_DENIED. The text never has the token in it. It computes, so it is for workers.
- */
+ * otherwise with ERR_DENIED. The text never has the token in it. It computes, so it is for
+ * workers. */
 MUST_USE bool jwt_verify(struct bytes token, const struct key_set *keys,
                          const struct token_settings *settings, int64_t wall_ms,
                          struct jwt_claims *out, struct error *err);

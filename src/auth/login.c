@@ -47,7 +47,7 @@ static int64_t pace(struct login *login, int64_t now_us) {
                          map_hash(login->name.data, login->name.size)};
     LOCK_SCOPE(&users->mutex);
     int64_t *free_us = &users->paces_us[map_hash(hashes, sizeof hashes) % LOGIN_PACE_COUNT];
-    if (*free_us - now_us > QUEUED_FAILURE_COUNT_MAX * delay_us) {
+    if (delay_us > 0 && *free_us - now_us > QUEUED_FAILURE_COUNT_MAX * delay_us) {
         error_fill(&login->error, ERR_DENIED, "too many logins of %s from this address have failed",
                    QUOTED(login->name));
         return now_us + delay_us;
@@ -202,9 +202,7 @@ static bool judge_at_once(struct login *login) {
         error_fill(&login->error, ERR_DENIED, "OAUTHBEARER is not in sasl.enabled.mechanisms");
     } else if (login->kind == CREDENTIAL_PROOF) {
         judge_proof(login);
-    } else if (login->name.size > USER_NAME_BYTES_MAX || login->secret.size == 0 ||
-               login->secret.size > USER_PASSWORD_BYTES_MAX ||
-               memchr(login->secret.data, 0, login->secret.size) != NULL) {
+    } else if (login->name.size > USER_NAME_BYTES_MAX || !user_password_is_valid(login->secret)) {
         error_fill(&login->error, ERR_DENIED, "no user can have such a name or password");
     } else if (is_known_password(login)) {
         admit(login, login->name);

@@ -6,8 +6,6 @@
 
 static const struct envelope envelope = {"VrvQ", 1};
 
-const char *const quota_kind_names[QUOTA_KIND_COUNT] = {"producer_byte_rate", "consumer_byte_rate"};
-
 static int compare_names(const struct quota_name *a, const struct quota_name *b) {
     if (a->form != b->form) return (int)a->form - (int)b->form;
     return a->form == QUOTA_NAMED ? bytes_compare(a->text, b->text) : 0;

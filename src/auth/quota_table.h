@@ -16,8 +16,8 @@ static inline bool quota_is_empty(const struct quota *quota) {
 /* A sorted copy, without the empty ones. */
 struct quota_list quota_table_copy(struct quota_list quotas, struct arena *arena);
 
-/* Both take a sorted list, and give NULL for none. The second finds the quota that binds a client.
- */
+/* Both take a sorted list, and give NULL for none. The second finds the quota that binds a
+ * client. */
 struct quota *quota_table_find(struct quota_list table, const struct quota_entity *entity);
 const struct quota *quota_table_match(struct quota_list table, enum quota_kind kind,
                                       struct bytes user, struct bytes client_id);

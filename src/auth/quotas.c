@@ -11,6 +11,8 @@
 
 enum { QUOTA_COUNT_MAX = 100000, METER_COUNT_MAX = 100000 };
 
+const char *const quota_kind_names[QUOTA_KIND_COUNT] = {"producer_byte_rate", "consumer_byte_rate"};
+
 /* Clients share a meter as far as their quota leaves a side out. Hashes keep it small. */
 struct meter_key {
     uint64_t kind, user_hash, client_hash;
@@ -54,18 +56,31 @@ static void publish(struct quotas *quotas, struct quota_list list) {
     quotas->has_any = table.count > 0;
 }
 
-bool quotas_open(const struct quotas_options *options, struct quotas **out, struct error *err) {
-    AUTO(arena) arena = {0};
+static bool load(struct catalog *catalog, struct arena *arena, struct quota_list *out,
+                 struct error *err) {
     struct catalog_records records;
-    if (!catalog_load_records(options->catalog, QUOTA_RECORD_KIND, &arena, &records, err)) {
-        return false;
-    }
-    struct quota_list stored = {ARENA_ARRAY(&arena, struct quota, records.count)};
+    if (!catalog_load_records(catalog, QUOTA_RECORD_KIND, arena, &records, err)) return false;
+    *out = (struct quota_list){ARENA_ARRAY(arena, struct quota, records.count)};
     ARRAY_EACH(record, &records) {
-        if (!quota_record_decode(record, &stored.items[stored.count++], err)) {
-            return error_wrap(err, "%s: a quota", options->catalog->location);
+        if (!quota_record_decode(record, &out->items[out->count++], err)) {
+            return error_wrap(err, "%s: a quota", catalog->location);
         }
     }
+    return true;
+}
+
+bool quotas_reload(struct quotas *quotas, struct error *err) {
+    AUTO(arena) arena = {0};
+    struct quota_list stored;
+    if (!load(quotas->options.catalog, &arena, &stored, err)) return false;
+    publish(quotas, stored);
+    return true;
+}
+
+bool quotas_open(const struct quotas_options *options, struct quotas **out, struct error *err) {
+    AUTO(arena) arena = {0};
+    struct quota_list stored;
+    if (!load(options->catalog, &arena, &stored, err)) return false;
     const struct broker_settings *settings = options->settings;
     struct quotas *quotas = MEM_NEW(struct quotas);
     quotas->options = *options;
@@ -111,8 +126,9 @@ static struct meter *need_meter_locked(struct quotas *quotas, struct meter_key k
     } else {
         for (int i = 0; i < 2 && quotas->meters_by_use.count > 0; i++) {
             struct meter *oldest = CONTAINER_OF(quotas->meters_by_use.first, struct meter, link);
-            if (quotas->meters_by_use.count < METER_COUNT_MAX && level_at(oldest, now_us) > 0)
+            if (quotas->meters_by_use.count < METER_COUNT_MAX && level_at(oldest, now_us) > 0) {
                 break;
+            }
             remove_meter_locked(quotas, oldest);
         }
         meter = MEM_NEW(struct meter);

@@ -57,6 +57,8 @@ struct quotas_options {
 
 MUST_USE bool quotas_open(const struct quotas_options *options, struct quotas **out,
                           struct error *err);
+/* Within the catalog's turn, after another broker has changed it. */
+MUST_USE bool quotas_reload(struct quotas *quotas, struct error *err);
 void quotas_close(struct quotas *quotas); /* Every change must be done. */
 
 /* Copies of all, in a fixed order. */

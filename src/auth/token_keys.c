@@ -139,7 +139,7 @@ static bool open_source(struct token_keys *keys, struct error *err) {
     keys->call =
         (struct http_call){.method = "GET", .url = url, .headers = &no_headers, .ended = end_call};
     struct http_client_options options = {"varve-jwks", keys->host->clock,
-                                          keys->settings->keys_ca_file, STALL_MS};
+                                          keys->settings->keys_ca_file, .stall_ms = STALL_MS};
     return http_client_open(&options, &keys->http, err);
 }
 

@@ -26,7 +26,8 @@ struct key_waiter {
     struct link link;
 };
 
-/* Reads the keys again soon. Then posts the waiter's task, whatever the outcome. It may be NULL. */
+/* Reads the keys again soon. Then posts the task of `waiter`, if there is one, whatever the
+ * outcome. */
 void token_keys_refresh(struct token_keys *keys, struct key_waiter *waiter);
 
 /* False if it is not waiting, as when its task has been posted. */

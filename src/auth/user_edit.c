@@ -1,9 +1,9 @@
+/* Checks and stores the edits of users, each within the catalog's turn. */
 #include "auth/user_table.h"
 
 static bool set_password(struct users *users, struct bytes password, struct user *user,
                          struct error *err) {
-    if (password.size == 0 || password.size > USER_PASSWORD_BYTES_MAX ||
-        memchr(password.data, 0, password.size) != NULL) {
+    if (!user_password_is_valid(password)) {
         return error_set(err, ERR_INVALID, "a password must have 1 to %d bytes, and no NUL",
                          USER_PASSWORD_BYTES_MAX);
     }
@@ -89,9 +89,7 @@ bool user_edit_apply(struct users *users, struct user_edit *edit, struct error *
     if (!exists && user_table_count(users) >= USER_COUNT_MAX) {
         return error_set(err, ERR_LIMIT, "there may be at most %d users", USER_COUNT_MAX);
     }
-    if (!user_store(users, user, err)) return false;
-    edit->was_created = !exists;
-    return true;
+    return user_store(users, user, err);
 }
 
 static void apply_in_turn(struct task *task) {
@@ -104,7 +102,6 @@ static void apply_in_turn(struct task *task) {
 
 void users_edit(struct users *users, struct user_edit *edit) {
     edit->users = users;
-    edit->was_created = false;
     edit->work = (struct task){.run = apply_in_turn, .place = TASK_ON_WORKER, .is_urgent = true};
     catalog_take_turn(users->catalog, &edit->turn, &edit->work);
 }

@@ -23,6 +23,11 @@ bool user_check_name(struct bytes name, struct error *err) {
     return true;
 }
 
+bool user_password_is_valid(struct bytes password) {
+    return password.size > 0 && password.size <= USER_PASSWORD_BYTES_MAX &&
+           memchr(password.data, 0, password.size) == NULL;
+}
+
 bool user_accepts_password(const struct user *user, struct bytes password) {
     for (enum scram_hash hash = 0; hash < SCRAM_HASH_COUNT; hash++) {
         if (verifier_accepts_password(&user->verifiers[hash], hash, password)) return true;

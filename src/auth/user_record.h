@@ -4,7 +4,7 @@
 #include "auth/scram.h"
 #include "base/writer.h"
 
-enum { USER_NAME_BYTES_MAX = 255 };
+enum { USER_NAME_BYTES_MAX = 255, USER_PASSWORD_BYTES_MAX = 1024 };
 
 struct user {
     char name[USER_NAME_BYTES_MAX + 1];
@@ -14,6 +14,9 @@ struct user {
 
 /* Fails with ERR_INVALID. */
 MUST_USE bool user_check_name(struct bytes name, struct error *err);
+
+/* Whether any user could have it. */
+bool user_password_is_valid(struct bytes password);
 
 /* By any of its verifiers. It takes milliseconds, so it is for workers. */
 bool user_accepts_password(const struct user *user, struct bytes password);

@@ -73,8 +73,9 @@ static struct user_info describe(const struct user *user, struct arena *arena) {
 struct user_infos users_list(struct users *users, struct arena *arena) {
     LOCK_SCOPE(&users->mutex);
     struct user_infos infos = {ARENA_ARRAY(arena, struct user_info, users->entries.count)};
-    ARRAY_EACH(entry, &users->entries)
+    ARRAY_EACH(entry, &users->entries) {
         infos.items[infos.count++] = describe(&(*entry)->user, arena);
+    }
     return infos;
 }
 

@@ -22,7 +22,25 @@ static bool load_users(struct users *users, struct error *err) {
     return true;
 }
 
-static bool load_decoy_secret(struct users *users, struct error *err) {
+bool users_follow(struct users *users, const struct catalog_write *write, struct error *err) {
+    const struct catalog_record *record = &write->record;
+    if (strcmp(record->kind, USER_RECORD_KIND) != 0) return true;
+    struct user user;
+    if (write->kind == CATALOG_DROP_RECORD) {
+        user_table_remove(users, record->key);
+    } else if (user_decode(record->key, record->value, &user, err)) {
+        user_table_put(users, &user);
+    } else {
+        return error_wrap(err, "user %s", QUOTED(record->key));
+    }
+    return true;
+}
+
+static bool load_decoy_secret(struct users *users, struct bytes shared, struct error *err) {
+    if (shared.size == sizeof users->decoy_secret) {
+        memcpy(users->decoy_secret, shared.data, shared.size);
+        return true;
+    }
     AUTO(arena) arena = {0};
     struct catalog_records records;
     if (!catalog_load_records(users->catalog, SECRET_RECORD_KIND, &arena, &records, err)) {
@@ -69,7 +87,8 @@ static bool bootstrap(struct users *users, const char *text, struct error *err) 
 
 static void warn_of_mistakes(struct users *users) {
     const struct broker_settings *settings = users->settings;
-    if (settings->has_sasl && users->token_keys == NULL && user_table_count(users) == 0) {
+    if (settings->has_sasl && users->token_keys == NULL && user_table_count(users) == 0 &&
+        !users->catalog->is_followed) {
         logger_warn("a listener uses SASL, but there is no user: set bootstrap.user=NAME:PASSWORD");
     }
     if (users->token_keys == NULL) return;
@@ -82,15 +101,17 @@ static void warn_of_mistakes(struct users *users) {
     }
 }
 
-static bool load(struct users *users, struct error *err) {
+static bool load(struct users *users, struct bytes decoy_secret, struct error *err) {
     const struct broker_settings *settings = users->settings;
     if (!load_users(users, err)) return false;
-    if (settings->bootstrap_user != NULL &&
+    if (settings->bootstrap_user != NULL && !users->catalog->is_followed &&
         (!digest_load(err) || !bootstrap(users, settings->bootstrap_user, err))) {
         return error_wrap(err, "bootstrap.user");
     }
     if (!settings->needs_login) return true;
-    if (!digest_load(err) || !load_decoy_secret(users, err)) return error_wrap(err, "logins");
+    if (!digest_load(err) || !load_decoy_secret(users, decoy_secret, err)) {
+        return error_wrap(err, "logins");
+    }
     random_fill(users->host->random, users->memory_secret, sizeof users->memory_secret);
     users->paces_us = mem_alloc_array(LOGIN_PACE_COUNT, sizeof *users->paces_us);
     if ((settings->sasl_mechanisms & (1U << SASL_OAUTHBEARER)) &&
@@ -107,7 +128,7 @@ bool users_open(const struct users_options *options, struct users **out, struct 
     struct executor *executor = options->host->executor;
     budget_init(&users->turns, executor, (size_t)MAX(executor->loop_count / 2, 1));
     mutex_init(&users->mutex, RANK_LEAF);
-    if (!load(users, err)) {
+    if (!load(users, options->decoy_secret, err)) {
         users_close(users);
         return false;
     }

@@ -11,7 +11,7 @@
 #include "auth/user_record.h"
 #include "catalog/catalog.h"
 
-enum { USER_PASSWORD_BYTES_MAX = 1024, USER_COUNT_MAX = 10000 };
+enum { USER_COUNT_MAX = 10000 };
 
 struct users;
 
@@ -20,6 +20,7 @@ struct users_options {
     const struct host *host;
     const struct broker_settings *settings;
     struct catalog *catalog;
+    struct bytes decoy_secret; /* The 32 bytes that a cluster's brokers share, or null. */
 };
 
 /* For the broker's start. Loads the users, and creates the one of bootstrap.user. */
@@ -30,8 +31,12 @@ MUST_USE bool users_open(const struct users_options *options, struct users **out
 void users_stop(struct users *users, struct task *stopped);
 void users_close(struct users *users);
 
-/* Reads the keys of tokens again soon. Any thread may call both. */
+/* Reads the keys of tokens again soon. Any thread may call. */
 void users_refresh_keys(struct users *users);
+
+/* Within the catalog's turn: takes in another broker's write of a record, if it is of a user. */
+MUST_USE bool users_follow(struct users *users, const struct catalog_write *write,
+                           struct error *err);
 void users_write_metrics(struct users *users, struct writer *page);
 
 struct user_info {
@@ -73,7 +78,6 @@ struct user_edit {
 
     /* ERR_NONE, or why nothing changed: ERR_INVALID, ERR_NOT_FOUND, ERR_LIMIT or the catalog's. */
     struct error error;
-    bool was_created;
 
     /* Private. */
     struct users *users;

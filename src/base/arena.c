@@ -26,6 +26,15 @@ void arena_deinit(struct arena *arena) {
     *arena = (struct arena){0};
 }
 
+void arena_absorb(struct arena *arena, struct arena *other) {
+    struct arena_block **end = &other->blocks;
+    while (*end != NULL) end = &(*end)->next;
+    *end = arena->blocks;
+    arena->blocks = other->blocks;
+    arena->held_bytes += other->held_bytes;
+    *other = (struct arena){0};
+}
+
 static uint8_t *add_block(struct arena *arena, size_t size) {
     struct arena_block *block = mem_alloc_raw(sizeof *block + size);
     block->next = arena->blocks;

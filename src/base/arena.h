@@ -15,6 +15,9 @@ static inline void arena_cleanup(struct arena *arena) {
     arena_deinit(arena);
 }
 
+/* Moves all that `other` holds into `arena`, where it stays in place. */
+void arena_absorb(struct arena *arena, struct arena *other);
+
 #define ARENA_FRESH __attribute__((returns_nonnull))
 
 ARENA_FRESH void *arena_alloc(struct arena *arena, size_t count, size_t item_bytes); /* Zeroed. */

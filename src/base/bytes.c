@@ -23,6 +23,14 @@ void bytes_free(struct bytes *bytes) {
     *bytes = (struct bytes){0};
 }
 
+bool bytes_assign(struct bytes *owned, struct bytes value) {
+    if (bytes_is_null(*owned) == bytes_is_null(value) && bytes_equal(*owned, value)) return false;
+    struct bytes copy = bytes_copy(value);
+    bytes_free(owned);
+    *owned = copy;
+    return true;
+}
+
 const char *bytes_quote(struct bytes bytes, struct quoted *out) {
     const size_t used_max = sizeof out->text - sizeof "\\x00\"...";
     size_t used = 0;

@@ -45,6 +45,9 @@ int bytes_compare(struct bytes a, struct bytes b);
 struct bytes bytes_copy(struct bytes bytes);
 void bytes_free(struct bytes *bytes);
 
+/* Makes `*owned` a heap copy of `value`, and frees what it was. True if that changed it. */
+bool bytes_assign(struct bytes *owned, struct bytes value);
+
 /* Users' text, made safe for a log line or message: in double quotes, with anything but printable
  * ASCII escaped, and cut short if long. Use as `logger_info("group %s", QUOTED(id))`. */
 struct quoted {

@@ -16,3 +16,10 @@ unsigned map_hash(const void *key, size_t size);
 #define MAP_FIND(table, key_pointer, out)                                                          \
     HASH_FIND(hh, table, key_pointer, sizeof *(key_pointer), out)
 #define MAP_ADD(table, field, item) HASH_ADD(hh, table, field, sizeof((item)->field), item)
+
+/* `each` points at each item in turn. The body may remove that item, and no other. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here.
+#define MAP_EACH(each, table)                                                                      \
+    for (__typeof__(*(table)) *each = (table), *each##_next = NULL;                                \
+         each != NULL && (each##_next = each->hh.next, true); each = each##_next)
+// NOLINTEND(bugprone-macro-parentheses)

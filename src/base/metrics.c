@@ -46,8 +46,10 @@ static void write_label(struct writer *page, const struct metric_label *label) {
 static void write_digits(struct writer *page, uint64_t number) {
     uint8_t digits[20];
     size_t start = sizeof digits;
-    do digits[--start] = (uint8_t)('0' + number % 10);
-    while ((number /= 10) > 0);
+    do {
+        digits[--start] = (uint8_t)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
     writer_bytes(page, bytes_at(digits + start, sizeof digits - start));
 }
 

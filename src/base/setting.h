@@ -6,15 +6,16 @@
 #include "base/error.h"
 #include "base/writer.h"
 
-enum setting_type {                  /* The field's type, and the text: */
-                    SETTING_BOOLEAN, /* bool: true or false, in any case. */
-                    SETTING_INT,     /* int32_t, from `least` to `most`. */
-                    SETTING_LONG,    /* int64_t, from `least` to `most`. */
-                    SETTING_DOUBLE,  /* double, from `least` to `most`. */
-                    SETTING_STRING,  /* const char *. */
-                    SETTING_CHOICE,  /* An enum: the index of one of `choices`. */
-                    SETTING_CHOICES, /* unsigned: a list of `choices`, as a bit for each index. */
-                    SETTING_LIST,    /* const char *: any items, with commas between them. */
+/* Each gives the type of the field, and then what the text may be. */
+enum setting_type {
+    SETTING_BOOLEAN, /* bool: true or false, in any case. */
+    SETTING_INT,     /* int32_t, from `least` to `most`. */
+    SETTING_LONG,    /* int64_t, from `least` to `most`. */
+    SETTING_DOUBLE,  /* double, from `least` to `most`. */
+    SETTING_STRING,  /* const char *. */
+    SETTING_CHOICE,  /* An enum: the index of one of `choices`. */
+    SETTING_CHOICES, /* unsigned: a list of `choices`, as a bit for each index. */
+    SETTING_LIST,    /* const char *: any items, with commas between them. */
 };
 
 enum { SETTING_TEXT_BYTES_MAX = INT16_MAX };
@@ -61,12 +62,3 @@ struct setting_items {
 
 struct setting_items setting_items_of(struct bytes list);
 MUST_USE bool setting_items_next(struct setting_items *items, struct bytes *out);
-
-/* Finds the name that a mistyped one most likely meant. Set `wanted`, and offer each name. */
-struct nearest_name {
-    struct bytes wanted;
-    const char *name; /* The best so far. */
-    size_t distance;
-};
-
-void nearest_name_offer(struct nearest_name *nearest, const char *name);

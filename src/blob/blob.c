@@ -112,7 +112,7 @@ bool blob_measure(struct blob *blob, uint64_t *end_pos, struct error *err) {
         return spool_flush(&files->data, err) && spool_measure(&files->data, end_pos, err);
     }
     *end_pos = blob_object(blob).data_bytes;
-    return true;
+    return blob_is_uploaded(blob) || error_set(err, ERR_UNAVAILABLE, "another broker has the blob");
 }
 
 struct blob_object blob_object(const struct blob *blob) {
@@ -156,12 +156,22 @@ static bool read_part(struct blob *blob, enum spool_kind kind, uint64_t pos, uin
         return spool_read(spool, pos, out, size, mode, is_stored, err);
     }
     *is_stored = true;
+    if (!blob_is_uploaded(blob)) {
+        struct blob_lender *lender = blob->home->lender;
+        if (!mode.may_block) return error_set(err, ERR_WOULD_BLOCK, "another broker has the data");
+        return lender->read(lender, blob->handle.id, kind, pos, out, size, err);
+    }
     return read_object(blob, kind, pos, out, size, mode, err);
 }
 
 bool blob_read(struct blob *blob, uint64_t pos, uint8_t *out, size_t size, struct read_mode mode,
                bool *is_stored, struct error *err) {
     return read_part(blob, SPOOL_DATA, pos, out, size, mode, is_stored, err);
+}
+
+bool blob_read_file(struct blob *blob, enum spool_kind kind, uint64_t pos, uint8_t *out,
+                    size_t size, struct error *err) {
+    return read_part(blob, kind, pos, out, size, READ_BLOCKING, &(bool){0}, err);
 }
 
 bool blob_read_index(struct blob *blob, uint32_t first, size_t count, struct read_mode mode,
@@ -183,12 +193,12 @@ bool blob_read_index(struct blob *blob, uint32_t first, size_t count, struct rea
 
 bool blob_prepare(struct blob *blob, uint64_t pos, size_t size, struct read_mode mode,
                   struct error *err) {
-    if (mode.reader == NULL || !blob_is_evicted(blob)) return true;
+    if (mode.reader == NULL || !blob_is_evicted(blob) || !blob_is_uploaded(blob)) return true;
     return read_object(blob, SPOOL_DATA, pos, NULL, size, mode, err);
 }
 
 size_t blob_ready_bytes(struct blob *blob, uint64_t pos, size_t size, struct read_mode mode) {
-    if (mode.reader == NULL || !blob_is_evicted(blob)) return size;
+    if (mode.reader == NULL || !blob_is_evicted(blob) || !blob_is_uploaded(blob)) return size;
     struct blob_object object = blob_object(blob);
     if (pos >= object.data_bytes) return size; /* The read reports it. */
     return remote_hold_cached(blob->home->remote, &object, OBJECT_HEADER_BYTES + pos,
@@ -215,7 +225,10 @@ bool blob_find_hint(struct blob *blob, int64_t offset, struct blob_place *out) {
     AUTO(blob_files) *files = pin(blob);
     if (files == NULL) {
         struct remote_trail trail;
-        if (!remote_find_trail(blob->home->remote, blob->handle.id, offset, &trail)) return false;
+        if (!remote_find_trail(blob->home->remote, blob->handle.id, offset, &trail) ||
+            trail.has_leapt) {
+            return false;
+        }
         *out = (struct blob_place){trail.pos, offset};
         return true;
     }

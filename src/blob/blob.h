@@ -3,7 +3,8 @@
  * key index, which stays on the disk until the blob is deleted.
  * Any thread may call. References are those of its `handle`.
  *
- * B1: Only a finished blob gets an object, and only one that has an object is evicted.
+ * B1: Only a finished blob gets an object, and only one that has an object is evicted. Another
+ *     broker's counts as evicted, with or without one.
  * B2: A read that has begun on the files ends on them. Eviction waits for it. */
 #pragma once
 
@@ -19,10 +20,17 @@ struct blob_place {
     int64_t offset;
 };
 
+/* In a cluster: reads a blob that is only on the disk of the broker that made it. It blocks. */
+struct blob_lender {
+    bool (*read)(struct blob_lender *lender, uint64_t id, enum spool_kind kind, uint64_t pos,
+                 uint8_t *out, size_t size, struct error *err);
+};
+
 /* What the blobs of one store share. */
 struct blob_home {
     struct spool_dir dir;
-    struct remote *remote; /* NULL without a bucket. */
+    struct remote *remote;      /* NULL without a bucket. */
+    struct blob_lender *lender; /* NULL without a cluster. */
 };
 
 enum { BLOB_HINT_COUNT = 8 };
@@ -31,8 +39,7 @@ enum { BLOB_HINT_COUNT = 8 };
 struct blob_files {
     struct blob *blob;
     struct spool data, index;
-    bool
-        is_named; /* The journal's: the directory has been synced since the data's file was made. */
+    bool is_named;            /* The journal's: the name of the data's file is durable. */
     uint64_t safe_generation; /* The tier's: it may be evicted once this claim has been won. */
 
     struct mutex hint_mutex; /* RANK_LEAF. Guards the hints. */
@@ -86,6 +93,10 @@ MUST_USE bool blob_measure(struct blob *blob, uint64_t *end_pos, struct error *e
 /* Sets `*is_stored` if any of it came from a file or the bucket, and else leaves it alone. */
 MUST_USE bool blob_read(struct blob *blob, uint64_t pos, uint8_t *out, size_t size,
                         struct read_mode mode, bool *is_stored, struct error *err);
+
+/* Either file as it is, for another broker. Blocks. */
+MUST_USE bool blob_read_file(struct blob *blob, enum spool_kind kind, uint64_t pos, uint8_t *out,
+                             size_t size, struct error *err);
 
 enum { BLOB_INDEX_READ_COUNT_MAX = 256 };
 MUST_USE bool blob_read_index(struct blob *blob, uint32_t first, size_t count,

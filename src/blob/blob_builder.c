@@ -2,8 +2,7 @@
 
 enum {
     TAIL_BYTES_MAX = 512 * 1024,
-    /* The disk gets the file in pieces, so that the journal's syncs never queue behind all of it.
-     */
+    /* The disk gets the file in pieces, so the journal's syncs never queue behind all of it. */
     WRITE_BACK_BYTES = 256 * 1024,
 };
 

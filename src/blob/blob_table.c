@@ -74,15 +74,49 @@ static void release(struct blob_handle *handle) {
     }
 }
 
-struct blob_handle *blob_table_get(struct blob_table *table, uint64_t id) {
-    LOCK_SCOPE(&table->mutex);
+/* A new blob begins with `pins`. */
+static struct blob *get_locked(struct blob_table *table, uint64_t id, unsigned pins) {
     struct blob *blob = blob_table_find_locked(table, id);
-    if (blob != NULL && refcount_try_add(&blob->handle.refs)) return &blob->handle;
+    if (blob != NULL && refcount_try_add(&blob->handle.refs)) return blob;
     if (blob != NULL) HASH_DEL(table->blobs, blob);
     blob = blob_new(&table->home, id);
     blob->handle.release = release;
+    blob->pins = pins;
     MAP_ADD(table->blobs, handle.id, blob);
+    return blob;
+}
+
+struct blob_handle *blob_table_get(struct blob_table *table, uint64_t id) {
+    LOCK_SCOPE(&table->mutex);
+    return &get_locked(table, id, 0)->handle;
+}
+
+struct blob_handle *blob_table_find(struct blob_table *table, uint64_t id) {
+    LOCK_SCOPE(&table->mutex);
+    struct blob *blob = blob_table_find_locked(table, id);
+    return blob != NULL && refcount_try_add(&blob->handle.refs) ? &blob->handle : NULL;
+}
+
+struct blob_handle *blob_table_get_foreign(struct blob_table *table, uint64_t id,
+                                           const struct blob_object *object) {
+    LOCK_SCOPE(&table->mutex);
+    struct blob *blob = get_locked(table, id, BLOB_EVICTED | BLOB_FILES_GONE);
+    if (object != NULL && blob_is_evicted(blob) && !blob_is_uploaded(blob)) {
+        blob_set_object(blob, object);
+    }
     return &blob->handle;
+}
+
+void blob_table_note_upload(struct blob_table *table, struct blob *blob,
+                            const struct blob_object *object) {
+    LOCK_SCOPE(&table->mutex);
+    struct blob_files *files = blob_files(blob);
+    if (files->link.is_listed) list_remove(&table->unsynced, &files->link);
+    blob_set_object(blob, object);
+}
+
+void blob_table_set_lender(struct blob_table *table, struct blob_lender *lender) {
+    table->home.lender = lender;
 }
 
 struct blob_resolver *blob_table_resolver(struct blob_table *table) {

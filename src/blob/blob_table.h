@@ -6,14 +6,11 @@
 
 #include "base/writer.h"
 #include "blob/blob.h"
+#include "blob/blob_ids.h"
 #include "os/chunk.h"
 #include "os/host.h"
 
 struct blob_table;
-
-struct blob_ids {
-    ARRAY_FIELDS(uint64_t);
-};
 
 struct blob_table_options {
     struct host host;
@@ -29,8 +26,18 @@ void blob_table_free(struct blob_table *table); /* Blocks. No blob may be in use
 struct blob_handle *blob_table_get(struct blob_table *table, uint64_t id);
 struct blob_resolver *blob_table_resolver(struct blob_table *table);
 
-/* An unused path beside the blobs, to be freed. The next start removes a file that is left there.
- */
+/* In a cluster. Both give a new reference. The first is NULL unless the blob is in use. The second
+ * is for a blob that need not be on this disk: `object` is its object, or NULL if none is known. */
+struct blob_handle *blob_table_find(struct blob_table *table, uint64_t id);
+struct blob_handle *blob_table_get_foreign(struct blob_table *table, uint64_t id,
+                                           const struct blob_object *object);
+
+/* In a cluster, where no blob is synced, this takes the place of blob_table_add_object. */
+void blob_table_note_upload(struct blob_table *table, struct blob *blob,
+                            const struct blob_object *object);
+void blob_table_set_lender(struct blob_table *table, struct blob_lender *lender);
+
+/* An unused path beside the blobs, to be freed. The next start removes a file left there. */
 char *blob_table_scratch_path(struct blob_table *table);
 
 /* Puts a batch in its blob's tail, as blob_append does. True if it is time for blob_table_flush. */
@@ -73,8 +80,7 @@ void blob_table_return_changes(struct blob_table *table, struct blob_changes *ch
 /* Deletes the doomed. Those that cannot be deleted are doomed again. */
 void blob_table_settle(struct blob_table *table, struct blob_changes *changes);
 
-/* For a stop. From now on a settling deletes only some hundred, and the next start does the rest.
- */
+/* For a stop. From now on a settling deletes only a few hundred. The next start does the rest. */
 void blob_table_hurry(struct blob_table *table);
 
 /* Only removes the files of the doomed. */
@@ -83,7 +89,7 @@ void blob_table_free_space(struct blob_table *table, const struct blob_changes *
 /* Takes in a stored row, once the stored logs are known. */
 void blob_table_load_object(struct blob_table *table, const struct blob_object *object);
 
-/* Before anything reads, and before the next. `remote` must outlive every read. */
+/* Before anything reads, and before blob_table_reconcile. `remote` must outlive every read. */
 void blob_table_set_remote(struct blob_table *table, struct remote *remote);
 
 /* Compares the directory with the blobs in use, while nothing else runs. Dooms the files of unknown

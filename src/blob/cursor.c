@@ -89,7 +89,12 @@ void cursor_advance(struct cursor *cursor) {
 static bool find_near(const struct extent *extent, int64_t offset, struct read_mode mode,
                       struct blob_place *out, struct error *err) {
     *out = extent_start_place(extent);
-    if (offset <= extent->offsets.start || blob_find_hint(blob_of(extent->blob), offset, out)) {
+    if (offset <= extent->offsets.start) return true;
+    /* Another view may have left it, whose extent of this blob is larger. */
+    struct blob_place hint;
+    if (blob_find_hint(blob_of(extent->blob), offset, &hint) && hint.pos >= extent->start_pos &&
+        hint.pos <= extent->end_pos) {
+        *out = hint;
         return true;
     }
     uint32_t count = 0;

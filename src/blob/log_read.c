@@ -24,8 +24,9 @@ static bool measure_least(const struct view *view, struct offset_range offsets,
         }
         plan->least_bytes += cursor->header.size;
         if (surely_has_record(&cursor->header, offsets.start)) break;
-        if (plan->least_bytes >= LEAST_BYTES_SOFT_MAX && plan->least_bytes > plan->first_bytes)
+        if (plan->least_bytes >= LEAST_BYTES_SOFT_MAX && plan->least_bytes > plan->first_bytes) {
             break;
+        }
         cursor_advance(cursor);
         if (cursor_is_at_end(cursor)) {
             if (++index == view_extent_count(view)) break;
@@ -171,8 +172,9 @@ static bool read_extent(struct reading *reading, struct error *err) {
         if (!read_more(reading, err)) return false;
         if (!reading->is_done && !accept_whole_batches(reading, err)) return false;
     }
-    if (reading->place.pos > start_pos)
+    if (reading->place.pos > start_pos) {
         blob_add_hint(blob_of(reading->extent->blob), reading->place);
+    }
     return true;
 }
 

@@ -89,6 +89,7 @@ struct remote_trail {
     int64_t offset;
     uint64_t pos;
     uint64_t run_bytes;
+    bool has_leapt; /* To the next extent. In another view `offset` may then lie elsewhere. */
 };
 
 void remote_add_trail(struct remote *remote, const struct remote_trail *trail);

@@ -88,7 +88,7 @@ static bool pin(struct spool *spool, unsigned flags, struct file **out, struct e
     *out = file_cache_pin(&spool->dir->files, &spool->slot);
     if (*out != NULL) return true;
     AUTO_FREE char *path = spool_path(spool->dir, spool->id, spool->kind);
-    return file_cache_open(&spool->dir->files, &spool->slot, path, flags, out, err);
+    return file_cache_open(&spool->dir->files, &spool->slot, path, flags | FILE_PACED, out, err);
 }
 
 static void unpin(struct spool *spool) {

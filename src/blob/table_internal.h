@@ -1,4 +1,4 @@
-/* What blob_table.c and blob_fate.c share. Nothing else includes this. */
+/* What blob_table.c, blob_fate.c and blob_reconcile.c share. Nothing else includes this. */
 #pragma once
 
 #include "blob/blob_table.h"
@@ -19,3 +19,4 @@ struct blob_table {
 };
 
 struct blob *blob_table_find_locked(struct blob_table *table, uint64_t id);
+void blob_set_object(struct blob *blob, const struct blob_object *object);

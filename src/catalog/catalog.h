@@ -12,6 +12,8 @@
 #include "catalog/topic_config.h"
 #include "os/budget.h"
 
+#include <stdatomic.h>
+
 struct catalog_topic {
     const char *name;
     struct uuid id;
@@ -60,8 +62,9 @@ struct catalog_write {
 
 struct catalog {
     const struct catalog_functions *functions;
-    const char *location; /* For messages. */
-    struct budget turns;  /* Of one unit. */
+    const char *location;    /* For messages. */
+    struct budget turns;     /* Of one unit. */
+    atomic_bool is_followed; /* In a cluster: another broker makes the commits. */
 };
 
 struct catalog_functions {

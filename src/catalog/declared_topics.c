@@ -1,5 +1,6 @@
 #include "catalog/declared_topics.h"
 
+#include "base/nearest_name.h"
 #include "catalog/settings.h"
 
 #include <strings.h>
@@ -84,11 +85,6 @@ bool declared_topic_set(struct declared_topic *topic, struct bytes key, struct b
     struct setting setting = found->setting;
     setting.has_units |= strcmp(strrchr(setting.name, '.') ?: "", ".bytes") == 0;
     if (!setting_parse(&setting, value, NULL, NULL, err)) return false;
-    struct config_entries *entries = &topic->entries;
-    size_t index = 0;
-    while (index < entries->count && entries->items[index].name != setting.name) index++;
-    entries->items[index] =
-        (struct config_entry){setting.name, setting_normalize(&setting, value, arena)};
-    entries->count = MAX(entries->count, index + 1);
+    config_entries_put(&topic->entries, setting.name, setting_normalize(&setting, value, arena));
     return true;
 }

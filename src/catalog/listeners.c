@@ -1,7 +1,5 @@
 #include "catalog/listeners.h"
 
-#include "catalog/security_settings.h"
-
 #include <ctype.h>
 #include <strings.h>
 
@@ -193,11 +191,17 @@ static bool parse_admin(struct broker_settings *settings, struct error *err) {
            error_set(err, ERR_INVALID, "%s is neither http nor https", scheme);
 }
 
+static bool parse_peer_listener(struct broker_settings *settings, struct error *err) {
+    const char *text = settings->peer_listener_text;
+    settings->peer_listener = (struct endpoint){settings->listeners.items[0].bound.host};
+    return text == NULL || text[0] == '\0' ||
+           parse_endpoint(bytes_of(text), &settings->arena, &settings->peer_listener, err);
+}
+
 bool listeners_derive(struct broker_settings *settings, struct error *err) {
-    security_settings_drop_empty(settings);
     if (!parse_bound(settings, err)) return error_wrap(err, "listeners");
     if (!parse_advertised(settings, err)) return error_wrap(err, "advertised.listeners");
     if (!choose_protocols(settings, err)) return error_wrap(err, "listener.security.protocol.map");
     if (!parse_admin(settings, err)) return error_wrap(err, "admin.listener");
-    return security_settings_finish(settings, err);
+    return parse_peer_listener(settings, err) || error_wrap(err, "cluster.peer.listener");
 }

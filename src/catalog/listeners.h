@@ -3,6 +3,5 @@
 
 #include "catalog/settings.h"
 
-/* Fills in `listeners`, `has_admin` and `admin` from their texts, and what follows from their
- * protocols. */
+/* Fills in `listeners`, `has_admin`, `admin`, `is_admin_tls` and `peer_listener` from the texts. */
 MUST_USE bool listeners_derive(struct broker_settings *settings, struct error *err);

@@ -42,11 +42,15 @@ static bool load_cluster(struct catalog *catalog, struct catalog_content *out, i
     return true;
 }
 
+static uint32_t topic_crc(struct bytes name, struct bytes body) {
+    return crc32c_extend(crc32c(name), body);
+}
+
 bool local_catalog_decode_topic(struct bytes name, struct bytes body, int64_t crc,
                                 struct arena *arena, struct catalog_topic *out) {
     struct reader in = reader_of(body);
     out->name = (const char *)arena_copy(arena, name).data;
-    if (crc32c_extend(crc32c(name), body) != crc) return false;
+    if (topic_crc(name, body) != crc) return false;
     topic_body_decode(&in, arena, out);
     return reader_ok(&in);
 }
@@ -192,7 +196,7 @@ static bool write_topic(struct database *database, const struct catalog_write *w
     AUTO(writer) out = {0};
     topic_body_encode(&write->topic, &out);
     struct bytes body = writer_result(&out);
-    uint32_t crc = crc32c_extend(crc32c(name), body);
+    uint32_t crc = topic_crc(name, body);
     const char *sql = write->kind == CATALOG_ADD
                           ? "INSERT INTO topics (body, crc, name) VALUES (?, ?, ?)"
                           : "UPDATE topics SET body = ?, crc = ? WHERE name = ?";

@@ -1,17 +1,5 @@
 #include "catalog/security_settings.h"
 
-void security_settings_drop_empty(struct broker_settings *settings) {
-    const char **texts[] = {
-        &settings->protocol_map_text, &settings->tls.certificate_file, &settings->tls.key_file,
-        &settings->tls.key_password,  &settings->tls.ca_file,          &settings->bootstrap_user,
-        &settings->tokens.keys_url,   &settings->tokens.keys_ca_file,  &settings->tokens.issuer,
-        &settings->tokens.audiences,
-    };
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (*texts[i] != NULL && **texts[i] == '\0') *texts[i] = NULL;
-    }
-}
-
 static bool check_tls(const struct broker_settings *settings, struct error *err) {
     const struct tls_options *tls = &settings->tls;
     const char *user = settings->is_admin_tls ? "admin.listener" : NULL;

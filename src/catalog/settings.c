@@ -1,6 +1,8 @@
 #include "catalog/settings.h"
 
+#include "base/nearest_name.h"
 #include "catalog/listeners.h"
+#include "catalog/security_settings.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -54,12 +56,8 @@ static bool store_value(struct broker_settings *settings, struct bytes name, str
         !setting_parse(&setting, value, &settings->arena, settings, err)) {
         return false;
     }
-    struct config_entries *given = &settings->given;
-    size_t index = 0;
-    while (index < given->count && strcmp(given->items[index].name, setting.name) != 0) index++;
-    given->items[index] =
-        (struct config_entry){setting.name, setting_normalize(&setting, value, &settings->arena)};
-    given->count = MAX(given->count, index + 1);
+    const char *text = setting_normalize(&setting, value, &settings->arena);
+    config_entries_put(&settings->given, setting.name, text);
     return true;
 }
 
@@ -72,8 +70,8 @@ bool broker_settings_assign(struct broker_settings *settings, const char *assign
                             struct error *err) {
     const char *equals = strchr(assignment, '=');
     if (equals == NULL) {
-        struct bytes start =
-            bytes_at(assignment, strcspn(assignment, " :")); /* A secret may follow. */
+        /* Only the start is quoted, as a secret may follow. */
+        struct bytes start = bytes_at(assignment, strcspn(assignment, " :"));
         return error_set(err, ERR_INVALID, "%s is not KEY=VALUE", QUOTED(start));
     }
     struct bytes name = setting_trim(bytes_at(assignment, (size_t)(equals - assignment)));
@@ -119,11 +117,54 @@ static bool derive_ms(struct broker_settings *settings, const char *name, const 
     return broker_settings_set(settings, name, text, err);
 }
 
+/* An empty text stands for none, so that a variable can undo a line of the file. */
+static void drop_empty_texts(struct broker_settings *settings) {
+    const char **texts[] = {
+        &settings->protocol_map_text,
+        &settings->tls.certificate_file,
+        &settings->tls.key_file,
+        &settings->tls.key_password,
+        &settings->tls.ca_file,
+        &settings->bootstrap_user,
+        &settings->tokens.keys_url,
+        &settings->tokens.keys_ca_file,
+        &settings->tokens.issuer,
+        &settings->tokens.audiences,
+        &settings->bucket_url,
+        &settings->etcd.urls,
+        &settings->etcd.user,
+        &settings->etcd.password,
+        &settings->etcd.ca_file,
+        &settings->etcd.key_file,
+        &settings->etcd.certificate_file,
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (*texts[i] != NULL && **texts[i] == '\0') *texts[i] = NULL;
+    }
+}
+
+static bool check_cluster(const struct broker_settings *settings, struct error *err) {
+    if (!settings_have_cluster(settings)) return true;
+    if (settings->bucket_url == NULL) {
+        return error_set(err, ERR_INVALID,
+                         "cluster.etcd needs bucket.url, since a cluster keeps its data there");
+    }
+    if (strncmp(settings->bucket_url, "file:", strlen("file:")) == 0) {
+        return error_set(err, ERR_INVALID,
+                         "a file:// bucket.url is for a single broker: a cluster needs S3");
+    }
+    return settings->durability == DURABILITY_FSYNC ||
+           error_set(err, ERR_INVALID,
+                     "durability=os is for a single broker: a cluster acknowledges a write once "
+                     "the bucket has it");
+}
+
 bool broker_settings_finish(struct broker_settings *settings, struct error *err) {
+    drop_empty_texts(settings);
     if (!derive_ms(settings, "log.retention.ms", "log.retention.minutes", MINUTE_MS, err) ||
         !derive_ms(settings, "log.retention.ms", "log.retention.hours", HOUR_MS, err) ||
         !derive_ms(settings, "log.roll.ms", "log.roll.hours", HOUR_MS, err) ||
-        !listeners_derive(settings, err)) {
+        !listeners_derive(settings, err) || !security_settings_finish(settings, err)) {
         return false;
     }
     if (settings->topic_defaults.retention_ms == 0) {
@@ -143,8 +184,7 @@ bool broker_settings_finish(struct broker_settings *settings, struct error *err)
     if (settings->default_partition_count > settings->partition_count_max) {
         return error_set(err, ERR_INVALID, "num.partitions is above max.partitions");
     }
-    if (settings->bucket_url != NULL && settings->bucket_url[0] == '\0')
-        settings->bucket_url = NULL;
+    if (!check_cluster(settings, err)) return false;
     settings->topic_defaults.is_remote_storage_enabled = settings->bucket_url != NULL;
     return topic_config_check(&settings->topic_defaults, err) ||
            error_wrap(err, "the defaults for topics");

@@ -10,6 +10,7 @@
 #include "base/logger.h"
 #include "bucket/s3/options.h"
 #include "catalog/topic_config.h"
+#include "etcd/options.h"
 #include "os/tls.h"
 
 enum durability { DURABILITY_FSYNC, DURABILITY_OS };
@@ -117,6 +118,16 @@ struct broker_settings {
     int64_t bucket_restore_point_interval_ms; /* Negative for no restore points. */
     enum restore_mode restore_mode;           /* Only flags give it. */
 
+    /* A cluster. _finish derives `peer_listener`. */
+    struct etcd_options etcd; /* Its `urls` are NULL for a single broker. */
+    int32_t cluster_lease_ms;
+    int32_t cluster_stop_linger_ms;
+    int32_t cluster_commit_interval_ms;
+    int64_t cluster_join_timeout_ms;     /* Negative for no limit. */
+    int64_t cluster_compact_interval_ms; /* Negative for never. */
+    const char *peer_listener_text;      /* Or NULL. */
+    struct endpoint peer_listener;
+
     /* History. */
     int64_t snapshot_interval_ms;  /* Not above 0 for none. */
     int64_t snapshot_retention_ms; /* Negative for ever. */
@@ -181,6 +192,10 @@ struct broker_settings {
     struct arena arena;
     struct config_entries given; /* By any source. */
 };
+
+static inline bool settings_have_cluster(const struct broker_settings *settings) {
+    return settings->etcd.urls != NULL;
+}
 
 void broker_settings_init(struct broker_settings *settings);
 void broker_settings_deinit(struct broker_settings *settings);

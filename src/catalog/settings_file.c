@@ -1,3 +1,4 @@
+/* Reads the broker's config file. */
 #include "catalog/settings.h"
 
 #include "catalog/declared_topics.h"
@@ -52,8 +53,9 @@ bool broker_settings_read_text(struct broker_settings *settings, const char *pat
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     struct parse parse = {.settings = settings, .err = err};
     char *line = text;
-    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
+    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0) {
         line += strlen(byte_order_mark);
+    }
     for (int number = 1; *line != '\0'; number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');

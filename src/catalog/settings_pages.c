@@ -1,3 +1,4 @@
+/* Writes the table of settings out for people: as --help, and as docs/settings.md. */
 #include "catalog/settings.h"
 
 enum { HELP_COLUMNS = 80, HELP_INDENT = 6 };

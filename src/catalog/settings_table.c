@@ -1,3 +1,4 @@
+/* The broker's own settings. Those that are defaults of topics' keys are in topic_keys.c. */
 #include "catalog/settings.h"
 
 #define FIELD(name) offsetof(struct broker_settings, name)
@@ -34,10 +35,17 @@ static bool check_super_users(struct bytes text, struct error *err) {
     return true;
 }
 
+/* Without the slash, one cluster's keys could be among another's. */
+static bool check_prefix(struct bytes text, struct error *err) {
+    return (text.size > 0 && text.data[text.size - 1] == '/') ||
+           error_set(err, ERR_INVALID, "it must end in a slash");
+}
+
 /* Name, type, field, default, least and most. A default is in plain form, without units. */
 static const struct setting own_settings[] = {
     {"node.id", SETTING_INT, FIELD(node_id), "1", 0, INT32_MAX,
-     .help = "The id by which clients know this broker."},
+     .help = "The id by which clients know this broker. Unless it is set, a cluster gives the "
+             "lowest that is free."},
     {"broker.rack", SETTING_STRING, FIELD(rack), .help = "The rack that clients are told of."},
     {"log.dirs", SETTING_STRING, FIELD(data_dir), "./varve-data", .check = check_data_dir,
      .help = "The one directory that holds all data. It is created if it is missing."},
@@ -165,6 +173,37 @@ static const struct setting own_settings[] = {
              "Each uploads the unfinished segments. -1 for none, which also deletes the latest."},
     {"bucket.sweep.grace.ms", SETTING_LONG, FIELD(bucket_sweep_grace_ms), "600000", 0, INT32_MAX,
      .help = "How long after a start or a failed upload the bucket is swept for stray objects."},
+    {"cluster.etcd", SETTING_LIST, FIELD(etcd.urls),
+     .help = "Joins or founds a cluster: the URLs of etcd's members. It needs bucket.url."},
+    {"cluster.etcd.prefix", SETTING_STRING, FIELD(etcd.prefix), "/varve/", .check = check_prefix,
+     .help = "What the cluster's keys in etcd begin with. Each cluster needs its own."},
+    {"cluster.etcd.user", SETTING_STRING, FIELD(etcd.user),
+     .help = "Who to log in to etcd as, if it asks for a login."},
+    {"cluster.etcd.password", SETTING_STRING, FIELD(etcd.password), .is_secret = true,
+     .help = "That user's password."},
+    {"cluster.etcd.ca.file", SETTING_STRING, FIELD(etcd.ca_file),
+     .help = "The PEM certificates to trust for etcd, if not the system's."},
+    {"cluster.etcd.certificate.file", SETTING_STRING, FIELD(etcd.certificate_file),
+     .help = "The PEM certificate that the broker shows to etcd."},
+    {"cluster.etcd.key.file", SETTING_STRING, FIELD(etcd.key_file),
+     .help = "The PEM file with its private key."},
+    {"cluster.etcd.compact.interval.ms", SETTING_LONG, FIELD(cluster_compact_interval_ms), "60000",
+     -1, INT32_MAX,
+     .help = "How often etcd's history is compacted, for all its users. -1 leaves that to etcd's "
+             "own settings."},
+    {"cluster.commit.interval.ms", SETTING_INT, FIELD(cluster_commit_interval_ms), "50", 0, 10000,
+     .help = "How long writes gather for one PUT. Less is quicker, and costs more requests."},
+    {"cluster.lease.ms", SETTING_INT, FIELD(cluster_lease_ms), "5000", 2000, 600000,
+     .help = "How long a broker may be silent before others take its partitions. It is rounded up "
+             "to a second."},
+    {"cluster.join.timeout.ms", SETTING_LONG, FIELD(cluster_join_timeout_ms), "60000", -1,
+     INT32_MAX, .help = "How long a start waits for etcd and the bucket. -1 is for ever."},
+    {"cluster.stop.linger.ms", SETTING_INT, FIELD(cluster_stop_linger_ms), "250", 0, 30000,
+     .help = "How long a stopping broker that has passed its partitions on still answers the "
+             "clients that are connected, to send them to the others."},
+    {"cluster.peer.listener", SETTING_STRING, FIELD(peer_listener_text),
+     .help = "The HOST:PORT at which other brokers call this one. Without it: any free port on the "
+             "first listener's host."},
     {"snapshot.interval.ms", SETTING_LONG, FIELD(snapshot_interval_ms), "-1", -1, INT64_MAX,
      .help = "How often a snapshot of all topics is taken. -1 or 0 is never."},
     {"snapshot.retention.ms", SETTING_LONG, FIELD(snapshot_retention_ms), "604800000", -1,

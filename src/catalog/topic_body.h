@@ -1,5 +1,5 @@
-/* How a topic is stored, apart from its name: in the catalog, in snapshots and in restore points.
- */
+/* How a topic is stored, apart from its name: in the catalog, in snapshots and in restore
+ * points. */
 #pragma once
 
 #include "base/reader.h"

@@ -1,5 +1,6 @@
 #include "catalog/topic_config.h"
 
+#include "base/nearest_name.h"
 #include "catalog/description.h"
 
 const struct topic_key *topic_key_find(struct bytes name) {
@@ -25,6 +26,17 @@ const char *config_entries_find(struct config_entries entries, const char *name)
         if (strcmp(entry->name, name) == 0) return entry->value;
     }
     return NULL;
+}
+
+void config_entries_put(struct config_entries *entries, const char *name, const char *value) {
+    size_t index = 0;
+    while (index < entries->count && strcmp(entries->items[index].name, name) != 0) index++;
+    if (value != NULL) {
+        entries->items[index] = (struct config_entry){name, value};
+        entries->count = MAX(entries->count, index + 1);
+    } else if (index < entries->count) {
+        ARRAY_REMOVE(entries, index, 1);
+    }
 }
 
 static bool list_has(struct bytes list, struct bytes wanted) {
@@ -70,17 +82,6 @@ static bool apply_edit(const struct setting *setting, const struct config_edit *
     return true;
 }
 
-static void put_entry(struct config_entries *entries, const char *name, const char *value) {
-    size_t index = 0;
-    while (index < entries->count && strcmp(entries->items[index].name, name) != 0) index++;
-    if (value != NULL) {
-        entries->items[index] = (struct config_entry){name, value};
-        entries->count = MAX(entries->count, index + 1);
-    } else if (index < entries->count) {
-        ARRAY_REMOVE(entries, index, 1);
-    }
-}
-
 bool config_entries_edit(struct config_entries base, struct config_edits edits,
                          const struct broker_settings *settings, struct arena *arena,
                          struct config_entries *out, struct error *err) {
@@ -93,7 +94,7 @@ bool config_entries_edit(struct config_entries base, struct config_edits edits,
     const struct topic_key *key = NULL;
     ARRAY_EACH(entry, &base) {
         if (!find_key(bytes_of(entry->name), &key, err)) return false;
-        put_entry(&entries, key->setting.name, entry->value);
+        config_entries_put(&entries, key->setting.name, entry->value);
     }
     AUTO(arena) scratch = {0}; /* Values that later edits replace must not stay in `arena`. */
     ARRAY_EACH(edit, &edits) {
@@ -102,7 +103,7 @@ bool config_entries_edit(struct config_entries base, struct config_edits edits,
         const char *current = describe_topic_key(key, entries, settings).values[0].text;
         const char *value = NULL;
         if (!apply_edit(&key->setting, edit, current, &scratch, &value, err)) return false;
-        put_entry(&entries, key->setting.name, value);
+        config_entries_put(&entries, key->setting.name, value);
     }
     ARRAY_EACH(entry, &entries) entry->value = arena_format(arena, "%s", entry->value);
     *out = entries;

@@ -33,10 +33,6 @@ struct topic_config {
     int64_t timestamp_before_max_ms;
     int64_t timestamp_after_max_ms;
     enum topic_compression compression_type;
-    int32_t gzip_level;
-    int32_t lz4_level;
-    int32_t zstd_level;
-    int32_t min_insync_replicas;
     bool is_remote_storage_enabled;
     bool is_remote_copy_disabled;
     int64_t local_retention_ms; /* -2 for the same as `retention_ms`; likewise the next. */
@@ -71,6 +67,9 @@ struct config_entries {
 };
 
 const char *config_entries_find(struct config_entries entries, const char *name); /* Or NULL. */
+
+/* Borrows both strings. A NULL value removes the entry. `items` must have room for a new one. */
+void config_entries_put(struct config_entries *entries, const char *name, const char *value);
 
 /* Kafka's numbers. APPEND and SUBTRACT work on the items of a list. */
 enum config_operation { CONFIG_SET, CONFIG_DELETE, CONFIG_APPEND, CONFIG_SUBTRACT };

@@ -1,3 +1,4 @@
+/* The keys of a topic's configuration. */
 #include "catalog/topic_config.h"
 
 #include <ctype.h>
@@ -69,17 +70,15 @@ const struct topic_key topic_keys[] = {
     {{"compression.type", SETTING_CHOICE, FIELD(compression_type), "producer", .choices = codecs,
       .help = "The codec of stored batches. With producer, they stay as they were sent."},
      "compression.type"},
-    {{"compression.gzip.level", SETTING_INT, FIELD(gzip_level), "-1", -1, 9,
-      .check = check_gzip_level, .help = NO_EFFECT},
-     "compression.gzip.level"},
-    {{"compression.lz4.level", SETTING_INT, FIELD(lz4_level), "9", 1, 17, .help = NO_EFFECT},
-     "compression.lz4.level"},
-    {{"compression.zstd.level", SETTING_INT, FIELD(zstd_level), "3", -131072, 22,
+    {{"compression.gzip.level", SETTING_INT, NO_FIELD, "-1", -1, 9, .check = check_gzip_level,
       .help = NO_EFFECT},
+     "compression.gzip.level"},
+    {{"compression.lz4.level", SETTING_INT, NO_FIELD, "9", 1, 17, .help = NO_EFFECT},
+     "compression.lz4.level"},
+    {{"compression.zstd.level", SETTING_INT, NO_FIELD, "3", -131072, 22, .help = NO_EFFECT},
      "compression.zstd.level"},
 
-    {{"min.insync.replicas", SETTING_INT, FIELD(min_insync_replicas), "1", 1, INT32_MAX,
-      .help = NO_EFFECT},
+    {{"min.insync.replicas", SETTING_INT, NO_FIELD, "1", 1, INT32_MAX, .help = NO_EFFECT},
      "min.insync.replicas"},
     {{"delete.retention.ms", SETTING_LONG, FIELD(delete_retention_ms), "86400000", 0, INT64_MAX,
       .help = "How long a tombstone or spent marker stays after it is first compacted."},

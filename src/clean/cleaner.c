@@ -7,6 +7,7 @@
 #include "clean/round.h"
 #include "clean/workspace.h"
 #include "os/job.h"
+#include "partition/leadership.h"
 
 #include <stdio.h>
 
@@ -14,7 +15,7 @@ enum {
     LOOK_INTERVAL_MS_MIN = 10,
     RETRY_MS_MIN = 1000,
     RETRY_MS_MAX = 15 * 60 * 1000,
-    SMALL_LOG_BYTES_MAX = 256 * 1024 * 1024,
+    SMALL_LOG_BYTES_MAX = 256 * MIB,
 };
 
 enum { LANE_MAIN, LANE_SIDE, LANE_COUNT };
@@ -189,6 +190,7 @@ static bool is_cancelled(void *context) {
 static struct compaction_plan plan_of(struct cleaner *cleaner, const struct topic *topic,
                                       int32_t index) {
     AUTO(view) view = partition_view(topic->partitions[index]);
+    if (view.bounds.is_away) return (struct compaction_plan){0};
     return compaction_plan(&view, &topic->config, clock_wall_ms(cleaner->options.host->clock));
 }
 
@@ -214,7 +216,7 @@ static void compact(struct lane *lane) {
     int64_t start_ms = clock_now_ms(cleaner->options.host->clock);
     struct error err;
     if (!round_run(&lane->round, &err)) {
-        if (!partition_is_dropped(lane->round.partition)) lane->outcome = err;
+        if (partition_presence(lane->round.partition) == PRESENCE_LED) lane->outcome = err;
         return;
     }
     logger_debug("compacted %s-%" PRId32 " in %" PRId64 " ms: removed %" PRIu64
@@ -256,8 +258,7 @@ static void note_due(struct cleaner *cleaner, const struct topic *topic, int32_t
 
 static void end_look(struct cleaner *cleaner) {
     LOCK_SCOPE(&cleaner->mutex);
-    for (struct candidate *each = cleaner->candidates, *next = NULL; each != NULL; each = next) {
-        next = each->hh.next;
+    MAP_EACH(each, cleaner->candidates) {
         if (!each->is_running && each->look_number != cleaner->look_number) {
             forget_locked(cleaner, each);
         }
@@ -325,10 +326,7 @@ void cleaner_stop(struct cleaner *cleaner, struct task *stopped) {
 
 void cleaner_free(struct cleaner *cleaner) {
     if (cleaner == NULL) return;
-    for (struct candidate *each = cleaner->candidates, *next = NULL; each != NULL; each = next) {
-        next = each->hh.next;
-        forget_locked(cleaner, each);
-    }
+    MAP_EACH(each, cleaner->candidates) forget_locked(cleaner, each);
     job_deinit(&cleaner->look_job);
     mutex_deinit(&cleaner->mutex);
     mem_free(cleaner);
@@ -350,7 +348,7 @@ static void write_log_metrics(struct cleaner *cleaner, struct writer *page) {
                   HASH_COUNT(cleaner->candidates));
     const char *name = "varve_compaction_backlog_bytes";
     metrics_describe(page, name, METRIC_GAUGE, "The dirty bytes of each log that is due.");
-    for (const struct candidate *each = cleaner->candidates; each != NULL; each = each->hh.next) {
+    MAP_EACH(each, cleaner->candidates) {
         sample_log(page, name, each, NULL, (double)each->plan.dirty_bytes);
     }
     name = "varve_compaction_progress_ratio";
@@ -364,7 +362,7 @@ static void write_log_metrics(struct cleaner *cleaner, struct writer *page) {
     }
     name = "varve_compaction_error";
     metrics_describe(page, name, METRIC_GAUGE, "1 for each log whose last round failed.");
-    for (const struct candidate *each = cleaner->candidates; each != NULL; each = each->hh.next) {
+    MAP_EACH(each, cleaner->candidates) {
         if (each->failure != NULL) sample_log(page, name, each, each->failure, 1);
     }
 }

@@ -1,6 +1,5 @@
 #include "clean/key_index.h"
 
-#include "base/envelope.h"
 #include "base/logger.h"
 #include "blob/blob_table.h"
 #include "blob/extent_scan.h"
@@ -11,10 +10,9 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-static const struct envelope HEADER_ENVELOPE = {"VRVK", 1};
+const struct envelope key_index_envelope = {"VRVK", 1};
 
 enum {
-    HEADER_BYTES = ENVELOPE_BYTES + 44,
     WRITE_BACK_COUNT = 8192, /* The disk gets the entries in pieces of this many. */
 };
 
@@ -50,12 +48,12 @@ static bool write_note(struct run_writer *notes, const struct batch_note *note, 
 
 /* Tells an index that was made under another seed, without giving the seed away. */
 static uint64_t seed_check(const struct pace *pace) {
-    return (uint32_t)XXH3_64bits_withSeed(HEADER_ENVELOPE.magic, 4, store_key_seed(pace->store));
+    return (uint32_t)XXH3_64bits_withSeed(key_index_envelope.magic, 4, store_key_seed(pace->store));
 }
 
 static struct run first_run(struct file *file, uint32_t salt) {
     return (struct run){
-        .file = file, .pos = HEADER_BYTES, .item_words = RUN_WIDE_WORDS, .salt = salt};
+        .file = file, .pos = KEY_INDEX_HEADER_BYTES, .item_words = RUN_WIDE_WORDS, .salt = salt};
 }
 
 static struct run run_after(const struct run *before, uint64_t count) {
@@ -67,9 +65,9 @@ static struct run run_after(const struct run *before, uint64_t count) {
 
 static bool write_header(const struct key_index *index, uint64_t blob_id, struct pace *pace,
                          struct error *err) {
-    uint8_t header[HEADER_BYTES];
+    uint8_t header[KEY_INDEX_HEADER_BYTES];
     struct writer out = writer_over(header, sizeof header);
-    size_t start_pos = envelope_begin(&HEADER_ENVELOPE, &out);
+    size_t start_pos = envelope_begin(&key_index_envelope, &out);
     writer_u64(&out, blob_id);
     writer_u64(&out, seed_check(pace));
     writer_u32(&out, index->parts.salt);
@@ -84,11 +82,11 @@ static bool write_header(const struct key_index *index, uint64_t blob_id, struct
 static bool read_header(struct key_index *index, uint64_t blob_id, struct pace *pace,
                         struct error *err) {
     struct file *file = index->parts.file;
-    uint8_t header[HEADER_BYTES];
+    uint8_t header[KEY_INDEX_HEADER_BYTES];
     size_t size = 0;
     if (!file_read(file, 0, header, sizeof header, &size, err)) return false;
     struct reader in;
-    if (envelope_open(&HEADER_ENVELOPE, bytes_at(header, size), &in, err)) {
+    if (envelope_open(&key_index_envelope, bytes_at(header, size), &in, err)) {
         if (reader_u64(&in) != blob_id) reader_fail(&in, "it is of another blob");
         if (reader_u64(&in) != seed_check(pace)) reader_fail(&in, "it is of another store");
         index->parts = first_run(file, reader_u32(&in));

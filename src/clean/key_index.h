@@ -1,5 +1,5 @@
 /* The key index of a blob: an entry for each record that has a key, sorted by the key's hash and
- * then by offset, and a note on each batch that a sweep must be shown. Blocks.
+ * then by offset, and a note on each batch that a sieve must be shown. Blocks.
  *
  * K1: It holds only what the blob's bytes say, so logs that share a blob share its index. Which
  *     records a log holds, and which of them it has aborted, is for the reader to apply.
@@ -8,9 +8,14 @@
  *     builds that overlap in time, though, only one counts. */
 #pragma once
 
+#include "base/envelope.h"
 #include "clean/merge.h"
-#include "clean/sweep.h"
+#include "clean/sieve.h"
 #include "clean/workspace.h"
+
+/* The file begins with a header in this envelope. docs/formats.md gives its fields. */
+extern const struct envelope key_index_envelope;
+enum { KEY_INDEX_HEADER_BYTES = ENVELOPE_BYTES + 44 };
 
 /* The words of an entry. The producer is -1 unless the record is in a transaction. */
 enum { KEY_HASH_HIGH, KEY_HASH_LOW, KEY_OFFSET = MERGE_OFFSET_WORD, KEY_PRODUCER };

@@ -6,9 +6,9 @@
 #include "clean/key_cursor.h"
 
 enum {
-    FREE_SCAN_BYTES = 16 * 1024, /* Costs no more than a search of an index. */
-    QUICK_SCAN_BYTES_MAX = 8 * 1024 * 1024,
-    SCAN_BUFFER_BYTES = 256 * 1024,
+    FREE_SCAN_BYTES = 16 * KIB, /* Costs no more than a search of an index. */
+    QUICK_SCAN_BYTES_MAX = 8 * MIB,
+    SCAN_BUFFER_BYTES = 256 * KIB,
     NO_OFFSET = -1,
 };
 

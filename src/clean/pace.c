@@ -3,8 +3,8 @@
 #include "store/stored_log.h"
 
 enum {
-    PIECE_BYTES = 16 * 1024,
-    ALLOWED_BYTES_MAX = 1024 * 1024, /* Written between two looks at the free space. */
+    PIECE_BYTES = 16 * KIB,
+    ALLOWED_BYTES_MAX = MIB, /* Written between two looks at the free space. */
     SLICE_US_MIN = 300,
     SLICE_US_MAX = 5000,
     REST_US = 1500,

@@ -1,8 +1,8 @@
 #include "clean/plan.h"
 
 enum {
-    TINY_BYTES = 256 * 1024,
-    JOINED_BYTES_MAX = 64 * 1024 * 1024, /* Once its inputs are this large, an edit is made. */
+    TINY_BYTES = 256 * KIB,
+    JOINED_BYTES_MAX = 64 * MIB, /* Once its inputs are this large, an edit is made. */
     JOINED_COUNT_MAX = 256,
 };
 

@@ -44,6 +44,7 @@ static void trim_topic(const struct topic *topic, int64_t wall_ms) {
     int64_t offset_count = 0;
     for (int32_t index = 0; index < topic->partition_count; index++) {
         AUTO(view) view = partition_view(topic->partitions[index]);
+        if (view.bounds.is_away) continue;
         int64_t start = retention_plan(&view, &topic->config, wall_ms);
         if (start > view.bounds.start &&
             partition_trim(topic->partitions[index], start, NULL) == KAFKA_NONE) {

@@ -22,7 +22,7 @@ static enum record_choice choose(void *context, const struct record *record) {
             return RECORD_KEEP;
         }
         if (superseded->offset == record->offset || bytes_is_null(record->key) ||
-            record->offset < choice->rewrite->sweep->rules->offsets.start) {
+            record->offset < choice->rewrite->sieve->rules->offsets.start) {
             return RECORD_DROP;
         }
         if (!bytes_is_null(record->value)) return RECORD_KEEP;
@@ -34,7 +34,7 @@ static enum record_choice choose(void *context, const struct record *record) {
 
 static bool keep(struct rewrite *rewrite, struct extent_scan *scan, struct bytes batch,
                  const struct batch_note *note, struct error *err) {
-    sweep_keep(rewrite->sweep, note);
+    sieve_keep(rewrite->sieve, note);
     int64_t wall_ms = 0;
     return extent_scan_wall_ms(scan, &wall_ms, err) &&
            pace_io(rewrite->pace, TRAFFIC_DATA_WRITTEN, batch.size, err) &&
@@ -45,7 +45,7 @@ static bool filter_batch(struct rewrite *rewrite, struct extent_scan *scan,
                          const struct batch_note *note, struct writer *buffer, struct error *err) {
     struct choice choice = {
         .rewrite = rewrite,
-        .fate = sweep_judge(rewrite->sweep, note),
+        .fate = sieve_judge(rewrite->sieve, note),
         .is_marker = (note->attributes & BATCH_CONTROL) != 0,
         .err = err,
     };
@@ -53,7 +53,7 @@ static bool filter_batch(struct rewrite *rewrite, struct extent_scan *scan,
         .choose = choose,
         .context = &choice,
         .delete_horizon_ms = rewrite->horizon_ms,
-        .keeps_empty = sweep_keeps_empty(rewrite->sweep, note),
+        .keeps_empty = sieve_keeps_empty(rewrite->sieve, note),
     };
     struct batch_filter_result result;
     writer_clear(buffer);
@@ -88,7 +88,7 @@ bool rewrite_extent(struct rewrite *rewrite, const struct extent *input, struct 
     while (extent_scan_next(&scan, err)) {
         if (!pace_io(rewrite->pace, TRAFFIC_DATA_READ, scan.batch.size, err)) return false;
         struct batch_note note = batch_note_of(&scan.header);
-        if (sweep_judge(rewrite->sweep, &note) == BATCH_UNTOUCHED) {
+        if (sieve_judge(rewrite->sieve, &note) == BATCH_UNTOUCHED) {
             keep_aborted_range(rewrite, input, note.offsets.start, &next_range);
             if (!keep(rewrite, &scan, scan.batch, &note, err)) return false;
         } else if (!filter_batch(rewrite, &scan, &note, &buffer, err)) {

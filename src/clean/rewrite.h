@@ -5,7 +5,7 @@
 #include "clean/superseded.h"
 
 struct rewrite {
-    struct sweep *sweep;
+    struct sieve *sieve;
     struct superseded *superseded;
     struct blob_builder *output;
     int64_t horizon_ms; /* For tombstones and markers that have none. */

@@ -2,6 +2,7 @@
 
 #include "clean/plan.h"
 #include "clean/rewrite.h"
+#include "partition/leadership.h"
 #include "store/stored_log.h"
 
 enum {
@@ -18,10 +19,10 @@ struct work {
     struct pace *pace;
     struct extents extents; /* Each is emptied when the rewrite reaches it. */
     struct compaction_mark mark;
-    struct sweep_rules rules;
+    struct sieve_rules rules;
     struct workspace workspace;
     struct superseded superseded;
-    struct sweep sweep;
+    struct sieve sieve;
 
     struct edit edit; /* In the making. It has an output blob if it has inputs. */
     struct blob_builder output;
@@ -32,10 +33,10 @@ struct work {
 static void work_cleanup(struct work *work) {
     blob_builder_cleanup(&work->output);
     edit_deinit(&work->edit);
-    sweep_cleanup(&work->sweep);
+    sieve_cleanup(&work->sieve);
     superseded_cleanup(&work->superseded);
     workspace_cleanup(&work->workspace);
-    sweep_rules_cleanup(&work->rules);
+    sieve_rules_cleanup(&work->rules);
     extents_deinit(&work->extents);
 }
 
@@ -58,10 +59,11 @@ static bool take_range(struct work *work, struct error *err) {
     work->mark = version_compaction(view.version);
     uint64_t size = 0;
     uint64_t offset_count = 0;
+    int64_t end = work->mark.offset;
     for (size_t i = 0; i < round->extent_count; i++) {
         const struct extent *extent = view_extent(&view, i);
         *ARRAY_PUSH(&work->extents) = extent_copy(extent);
-        work->mark.offset = extent->offsets.end;
+        end = extent->offsets.end;
         size += extent_size_bytes(extent);
         offset_count += (uint64_t)(extent->offsets.end - extent->offsets.start);
     }
@@ -70,9 +72,10 @@ static bool take_range(struct work *work, struct error *err) {
 
     struct producer_states producers = {0};
     partition_list_producers(round->partition, &producers);
-    work->rules = sweep_rules_of(&view, work->mark.offset, &producers, wall_ms);
+    work->mark.offset = MAX(work->mark.offset, end);
+    work->rules = sieve_rules_of(&view, end, &producers, wall_ms);
     ARRAY_DEINIT(&producers);
-    work->sweep = sweep_of(&work->rules);
+    work->sieve = sieve_of(&work->rules);
     work->workspace = workspace_new(round->memory_bytes, offset_count);
     work->workspace.open_index_count_max += round->spare_file_count;
     return true;
@@ -152,8 +155,8 @@ static bool make_room(struct work *work, const struct extent *extent, struct err
     return true;
 }
 
-/* Shows `sweep` the extent's batches, up to the first that would change. */
-static bool survey(struct work *work, const struct extent *extent, struct sweep *sweep,
+/* Shows `sieve` the extent's batches, up to the first that would change. */
+static bool survey(struct work *work, const struct extent *extent, struct sieve *sieve,
                    bool *would_change, struct error *err) {
     if (!superseded_seek(&work->superseded, extent->offsets.start, err)) return false;
     *would_change = work->superseded.offset < extent->offsets.end;
@@ -170,8 +173,8 @@ static bool survey(struct work *work, const struct extent *extent, struct sweep 
         struct batch_note note = key_index_note(item);
         if (note.offsets.start < extent->offsets.start) continue;
         if (note.offsets.start >= extent->offsets.end) break;
-        *would_change = sweep_would_change(sweep, &note);
-        sweep_keep(sweep, &note);
+        *would_change = sieve_would_change(sieve, &note);
+        sieve_keep(sieve, &note);
     }
     return !notes.has_failed;
 }
@@ -201,7 +204,7 @@ static bool add_to_edit(struct work *work, const struct extent *extent, struct e
     }
     *ARRAY_PUSH(&work->edit.inputs) = extent_copy(extent);
     struct rewrite rewrite = {
-        .sweep = &work->sweep,
+        .sieve = &work->sieve,
         .superseded = &work->superseded,
         .output = &work->output,
         .horizon_ms =
@@ -219,20 +222,20 @@ static bool visit(struct work *work, struct extent *extent, const struct extent 
     /* Retention has dropped it meanwhile. Trying to replace it would end the round. */
     if (extent->offsets.end <= partition_bounds(work->round->partition).start) return true;
 
-    AUTO(sweep) surveyed = sweep_copy(&work->sweep);
+    AUTO(sieve) surveyed = sieve_copy(&work->sieve);
     bool would_change = false;
     if (!survey(work, extent, &surveyed, &would_change, err)) return false;
     if (joins_edit(work, extent, would_change)) return add_to_edit(work, extent, err);
     if (!submit_any(work, err)) return false;
     if (would_change || joins_next(work, extent, next)) return add_to_edit(work, extent, err);
-    sweep_cleanup(&work->sweep);
-    work->sweep = TAKE(surveyed);
+    sieve_cleanup(&work->sieve);
+    work->sieve = TAKE(surveyed);
     return true;
 }
 
 bool round_can_succeed(const struct round *round) {
     AUTO(view) view = partition_view(round->partition);
-    return !partition_is_dropped(round->partition) &&
+    return partition_presence(round->partition) == PRESENCE_LED &&
            !partition_compaction_is_held(round->partition) &&
            version_compaction(view.version).cut_count == round->cut_count;
 }
@@ -246,5 +249,5 @@ bool round_run(struct round *round, struct error *err) {
         if (!visit(&work, &extent, next, err)) return false;
         round->progress->done_bytes += extent_size_bytes(&extent);
     }
-    return submit(&work, round->is_cut_short ? 0 : work.sweep.due_wall_ms, err);
+    return submit(&work, round->is_cut_short ? 0 : work.sieve.due_wall_ms, err);
 }

@@ -37,14 +37,14 @@ static bool begin_merge(struct index_merge *merge, const struct extents *extents
     return sorter_finish(&merge->sorter, err);
 }
 
-static bool is_committed(const struct sweep_rules *rules, const uint64_t *entry) {
+static bool is_committed(const struct sieve_rules *rules, const uint64_t *entry) {
     int64_t offset = (int64_t)entry[KEY_OFFSET];
     int64_t producer_id = (int64_t)entry[KEY_PRODUCER];
     return offset >= rules->offsets.start &&
-           (producer_id < 0 || !sweep_rules_is_aborted(rules, producer_id, offset));
+           (producer_id < 0 || !sieve_rules_is_aborted(rules, producer_id, offset));
 }
 
-static bool collect(struct sorter *entries, const struct sweep_rules *rules, struct sorter *out,
+static bool collect(struct sorter *entries, const struct sieve_rules *rules, struct sorter *out,
                     struct error *err) {
     uint64_t last[RUN_WIDE_WORDS] = {0};
     bool has_last = false;
@@ -63,7 +63,7 @@ static bool collect(struct sorter *entries, const struct sweep_rules *rules, str
     return !entries->has_failed;
 }
 
-static bool merge_indexes(const struct extents *extents, const struct sweep_rules *rules,
+static bool merge_indexes(const struct extents *extents, const struct sieve_rules *rules,
                           const struct workspace *workspace, struct pace *pace, struct sorter *out,
                           struct error *err) {
     /* A few indexes need little, which leaves more for the offsets. */
@@ -75,7 +75,7 @@ static bool merge_indexes(const struct extents *extents, const struct sweep_rule
            collect(&merge.sorter, rules, out, err);
 }
 
-bool superseded_find(const struct extents *extents, const struct sweep_rules *rules,
+bool superseded_find(const struct extents *extents, const struct sieve_rules *rules,
                      const struct workspace *workspace, struct pace *pace, struct superseded *out,
                      struct error *err) {
     *out = (struct superseded){.offset = -1};

@@ -12,7 +12,7 @@ struct superseded {
 
 /* Each of `extents` must have its index. `out` goes on using the workspace's sorting memory, and
  * must be cleaned up even after a failure. */
-MUST_USE bool superseded_find(const struct extents *extents, const struct sweep_rules *rules,
+MUST_USE bool superseded_find(const struct extents *extents, const struct sieve_rules *rules,
                               const struct workspace *workspace, struct pace *pace,
                               struct superseded *out, struct error *err);
 void superseded_cleanup(struct superseded *superseded);

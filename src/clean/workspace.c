@@ -3,9 +3,9 @@
 #include "base/mem.h"
 
 enum {
-    BUFFER_BYTES_MIN = 16 * 1024,
-    BUFFER_BYTES_MAX = 256 * 1024,
-    USEFUL_BYTES_MAX = 1024 * 1024 * 1024,
+    BUFFER_BYTES_MIN = 16 * KIB,
+    BUFFER_BYTES_MAX = 256 * KIB,
+    USEFUL_BYTES_MAX = GIB,
     ENTRY_BYTES = RUN_WIDE_WORDS * 8,
 };
 

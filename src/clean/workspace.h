@@ -4,7 +4,7 @@
 
 #include "clean/run.h"
 
-enum { WORKSPACE_BYTES_MIN = 256 * 1024 };
+enum { WORKSPACE_BYTES_MIN = 256 * KIB };
 
 struct workspace {
     size_t buffer_bytes; /* For reading record data, and as much again for writing it. */

@@ -9,7 +9,9 @@
 
 #define DEFAULT_PORT "9644"
 
-const char *access_setting(const struct invocation *call, const char *flag, const char *variable) {
+/* The flag's value, else that of a variable that is not empty, else NULL. */
+static const char *flag_or_variable(const struct invocation *call, const char *flag,
+                                    const char *variable) {
     if (invocation_has(call, flag)) return invocation_text(call, flag);
     const char *value = getenv(variable);
     return value == NULL || value[0] == '\0' ? NULL : value;
@@ -18,7 +20,7 @@ const char *access_setting(const struct invocation *call, const char *flag, cons
 bool access_read_secret(struct invocation *call, const char *flag, const char *variable,
                         const char **out, struct error *err) {
     const char *path = invocation_text(call, flag);
-    *out = access_setting(call, flag, variable);
+    *out = flag_or_variable(call, flag, variable);
     if (path == NULL) return true;
     AUTO_FREE char *text = NULL;
     if (!text_file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, &text, err)) {
@@ -83,13 +85,13 @@ static bool read_url(const char *typed, struct arena *arena, struct access *out,
 /* The libraries say little about a file that they cannot read. */
 static bool find_file(const struct invocation *call, const char *flag, const char *variable,
                       const char **out, struct error *err) {
-    *out = access_setting(call, flag, variable);
+    *out = flag_or_variable(call, flag, variable);
     if (*out == NULL || access(*out, R_OK) == 0) return true;
     return error_set(err, ERR_INVALID, "%s: cannot read %s: %s", flag, *out, strerror(errno));
 }
 
 bool access_read(struct invocation *call, struct access *out, struct error *err) {
-    const char *url = access_setting(call, "--url", "VARVE_URL");
+    const char *url = flag_or_variable(call, "--url", "VARVE_URL");
     if (!invocation_at_most_one(call, CHOICES("--user", "--token-file"), err) ||
         !read_url(url == NULL ? "127.0.0.1" : url, &call->arena, out, err) ||
         !access_read_secret(call, "--password-file", "VARVE_PASSWORD", &out->password, err) ||
@@ -101,15 +103,16 @@ bool access_read(struct invocation *call, struct access *out, struct error *err)
     }
     if (out->key_file == NULL) out->key_file = out->cert_file;
     if (!invocation_has(call, "--token-file")) {
-        out->user = access_setting(call, "--user", "VARVE_USER");
+        out->user = flag_or_variable(call, "--user", "VARVE_USER");
     }
     if (out->user != NULL) out->token = NULL;
     if (out->user == NULL && invocation_has(call, "--password-file")) {
         return error_set(err, ERR_INVALID, "--password-file needs --user");
     }
     for (const char *next = out->token; next != NULL && *next != '\0'; next++) {
-        if (*next <= ' ' || *next > '~')
+        if (*next <= ' ' || *next > '~') {
             return error_set(err, ERR_INVALID, "the token is not a JWT");
+        }
     }
     return true;
 }

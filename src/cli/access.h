@@ -20,9 +20,6 @@ MUST_USE bool access_read(struct invocation *call, struct access *out, struct er
 MUST_USE bool access_ask_password(struct invocation *call, struct access *access,
                                   struct error *err);
 
-/* The flag's value, else that of a variable that is not empty, else NULL. */
-const char *access_setting(const struct invocation *call, const char *flag, const char *variable);
-
 /* The one line of the file that `flag` names, else the value of `variable`, else NULL. */
 MUST_USE bool access_read_secret(struct invocation *call, const char *flag, const char *variable,
                                  const char **out, struct error *err);

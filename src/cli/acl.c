@@ -46,8 +46,9 @@ static void show_acls(struct invocation *call, const json_t *acls) {
                                          "resource_type", "resource_name", "pattern_type",
                                          "host"};
     ITEMS_EACH(acl, acls) {
-        for (size_t i = 0; i < COUNT_OF(fields); i++)
+        for (size_t i = 0; i < COUNT_OF(fields); i++) {
             table_bytes(&table, field_bytes(acl, fields[i]));
+        }
     }
     table_print_or(&table, "No ACLs were found.");
 }
@@ -212,8 +213,9 @@ static bool run_delete(struct invocation *call, struct error *err) {
     if (strchr(path, '?') == NULL) {
         return error_set(err, ERR_INVALID, "give a filter, such as --principal NAME, or --all");
     }
-    return change_run(call, &(struct change){"DELETE", path, NULL, show_deleted, ask_to_delete},
-                      err);
+    struct change change = {"DELETE", path, NULL, show_deleted, ask_to_delete};
+    change.is_void_unless_asked = true;
+    return change_run(call, &change, err);
 }
 
 static const struct parameter delete_parameters[] = {

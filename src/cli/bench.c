@@ -180,8 +180,9 @@ static void print_results(const struct invocation *call, const struct bench *ben
     table_print(&table);
     terminal_print("\nFrom send to acknowledgement: p50 %.1f ms, p99 %.1f ms, max %.1f ms.",
                    latency_ms(bench, 0.5), latency_ms(bench, 0.99), latency_ms(bench, 1));
-    if (!invocation_has(call, "--rate"))
+    if (!invocation_has(call, "--rate")) {
         terminal_print("At full speed that is mostly queueing. Use --rate to measure latency.");
+    }
 }
 
 static bool create_topic(struct invocation *call, const struct bench *bench, struct error *err) {

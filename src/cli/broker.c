@@ -1,5 +1,5 @@
 /* `varve broker`. */
-#include "base/setting.h"
+#include "base/nearest_name.h"
 #include "cli/change.h"
 #include "cli/commands.h"
 #include "cli/configs.h"

@@ -37,15 +37,21 @@ bool change_run(struct invocation *call, const struct change *change, struct err
     const char *dry_path = client_query(call, change->path, "dry_run", "true");
     struct outcome outcome = {.is_plan = invocation_has(call, "--dry-run")};
     json_t *reply = NULL;
+    bool is_void = false;
     if (change->question != NULL && !outcome.is_plan && !invocation_has(call, "--yes")) {
         if (!client_send(call, change->method, dry_path, change->body, &reply, err)) return false;
         const char *question = change->question(call, reply);
         if (question != NULL && !ask(call, change, reply, question, err)) return false;
         outcome.is_repeat = question != NULL;
+        is_void = question == NULL && change->is_void_unless_asked;
     }
     const json_t *shown_plan = outcome.is_repeat ? reply : NULL;
     const char *path = outcome.is_plan ? dry_path : change->path;
-    if (!client_send(call, change->method, path, change->body, &reply, err)) return false;
+    if (is_void) {
+        json_object_set_new(reply, "dry_run", json_false());
+    } else if (!client_send(call, change->method, path, change->body, &reply, err)) {
+        return false;
+    }
     if (call->is_json) {
         terminal_print_json(reply);
         return true;
@@ -63,7 +69,7 @@ json_t *body_new(struct invocation *call) {
 
 static json_t *value_of(const struct argument *argument) {
     const struct parameter *parameter = argument->parameter;
-    if (parameter->name[0] == '-' && parameter->value_name == NULL) return json_true();
+    if (parameter_is_switch(parameter)) return json_true();
     bool is_text = parameter->type == VALUE_TEXT || parameter->type == VALUE_CHOICE;
     return is_text ? terminal_json_text(bytes_of(argument->text)) : json_integer(argument->number);
 }

@@ -22,6 +22,9 @@ struct change {
     /* What to ask, given the reply to a dry run, or NULL if nothing would be lost. A change that
      * never loses anything has no such function. */
     const char *(*question)(struct invocation *call, const json_t *plan);
+    /* A plan that needs no question changes nothing. The change is then not sent, since by now it
+     * might do what nobody was asked about. */
+    bool is_void_unless_asked;
 };
 
 MUST_USE bool change_run(struct invocation *call, const struct change *change, struct error *err);
@@ -29,8 +32,8 @@ MUST_USE bool change_run(struct invocation *call, const struct change *change, s
 /* An empty object that lives as long as the invocation. */
 json_t *body_new(struct invocation *call);
 
-/* Each adds a field if `parameter` was given, as a number or a string according to its type. A list
- * takes every use of the parameter, and splits text at commas. */
+/* Each adds a field if `parameter` was given, as true, a number or a string according to its kind.
+ * A list takes every use of the parameter, and splits text at commas. */
 void body_add(json_t *body, const char *field, const struct invocation *call,
               const char *parameter);
 void body_add_list(json_t *body, const char *field, const struct invocation *call,

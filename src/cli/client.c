@@ -50,6 +50,11 @@ json_t *client_keep(struct invocation *call, json_t *value) {
     return value;
 }
 
+void client_release_last(struct invocation *call) {
+    json_t *kept = client_of(call)->kept;
+    CHECK(json_array_remove(kept, json_array_size(kept) - 1) == 0);
+}
+
 bool client_access(struct invocation *call, const struct access **out, struct error *err) {
     struct client *client = client_of(call);
     *out = &client->access;
@@ -213,7 +218,8 @@ bool client_send(struct invocation *call, const char *method, const char *path, 
     AUTO(progress) progress = {.label = "Waiting for the broker"};
     AUTO(writer) received = {0};
     AUTO_FREE char *text = body == NULL ? NULL : json_dumps(body, JSON_COMPACT);
-    curl_easy_setopt(curl, CURLOPT_URL, arena_format(&call->arena, "%s%s", access->url, path));
+    AUTO_FREE char *url = mem_format("%s%s", access->url, path);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     if (text != NULL) curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);

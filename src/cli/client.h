@@ -30,6 +30,9 @@ const char *client_query(struct invocation *call, const char *path, const char *
 /* Takes `value`, which then lives as long as a reply. */
 json_t *client_keep(struct invocation *call, json_t *value);
 
+/* Lets go of the newest reply, so that a command which polls does not grow. */
+void client_release_last(struct invocation *call);
+
 /* The address and login in use. It asks for a missing password only once. */
 MUST_USE bool client_access(struct invocation *call, const struct access **out, struct error *err);
 

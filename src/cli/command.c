@@ -2,6 +2,14 @@
 
 #include "base/writer.h"
 
+const char *invocation_title(struct invocation *call) {
+    const char *title = call->path[0]->name;
+    for (size_t i = 1; i < call->depth; i++) {
+        title = arena_format(&call->arena, "%s %s", title, call->path[i]->name);
+    }
+    return title;
+}
+
 const struct argument *invocation_next(const struct invocation *call, const char *name,
                                        const struct argument *previous) {
     size_t start = previous == NULL ? 0 : (size_t)(previous - call->arguments.items) + 1;

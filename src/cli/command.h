@@ -109,6 +109,31 @@ struct invocation {
     struct arena arena;               /* Lives until the command has ended. */
 };
 
+static inline const struct command *invocation_command(const struct invocation *call) {
+    return call->path[call->depth - 1];
+}
+
+/* Such as "varve topic list". */
+const char *invocation_title(struct invocation *call);
+
+static inline bool parameter_is_flag(const struct parameter *parameter) {
+    return parameter->name[0] == '-';
+}
+
+/* A flag that takes no value. */
+static inline bool parameter_is_switch(const struct parameter *parameter) {
+    return parameter_is_flag(parameter) && parameter->value_name == NULL;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): declarations.
+#define COMMAND_EACH_PARAMETER(each, owner)                                                        \
+    for (const struct parameter *each = (owner)->parameters; each != NULL && each->name != NULL;   \
+         each++)
+#define COMMAND_EACH_CHILD(each, owner)                                                            \
+    for (const struct command *const *each = (owner)->children; each != NULL && *each != NULL;     \
+         each++)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* `name` is a parameter's: "--blob" or "DIR". One that the command lacks counts as not given. */
 bool invocation_has(const struct invocation *call, const char *name);
 const char *invocation_text(const struct invocation *call, const char *name); /* Or NULL. */

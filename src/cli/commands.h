@@ -4,7 +4,8 @@
 #include "cli/command.h"
 
 extern const struct command topic_command, group_command, txn_command, snapshot_command,
-    broker_command, user_command, acl_command, quota_command, bench_command, completion_command;
+    broker_command, cluster_command, data_command, user_command, acl_command, quota_command,
+    bench_command, completion_command;
 
 extern const struct command topic_create_command, topic_alter_command, topic_delete_command,
     topic_trim_command, topic_produce_command, topic_consume_command, topic_get_command,

@@ -1,78 +1,16 @@
-/* `varve topic consume` and `varve topic get`, which print records. */
-#include "base/base64.h"
+/* `varve topic consume`. */
 #include "cli/change.h"
 #include "cli/commands.h"
 #include "cli/consume_range.h"
-#include "cli/field.h"
 #include "cli/interrupt.h"
-#include "cli/plain_record.h"
+#include "cli/printer.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 
-#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { WAIT_MS = 100, FLUSH_BYTES = 64 * KIB };
-
-struct printer {
-    struct record_template template; /* Without text, it prints JSON. */
-    struct writer pending;
-    bool has_lost_reader;
-};
-
-static void printer_cleanup(struct printer *printer) {
-    writer_deinit(&printer->pending);
-}
-
-static const char *template_with_key(const char *separator, struct arena *arena) {
-    if (strcmp(separator, "\\t") == 0) separator = "\t";
-    AUTO(writer) text = {0};
-    writer_format(&text, "%%k");
-    for (const char *next = separator; *next != '\0'; next++) {
-        if (*next == '%' || *next == '\\') writer_u8(&text, (uint8_t)*next);
-        writer_u8(&text, (uint8_t)*next);
-    }
-    writer_format(&text, "%%v\n");
-    return (const char *)arena_copy(arena, writer_result(&text)).data;
-}
-
-static bool printer_init(struct invocation *call, struct printer *out, struct error *err) {
-    if (!invocation_at_most_one(call, CHOICES("--json", "--format", "--key-separator"), err))
-        return false;
-    if (call->is_json) return true;
-    const char *text =
-        invocation_has(call, "--format") ? invocation_text(call, "--format") : "%v\n";
-    const char *separator = invocation_text(call, "--key-separator");
-    if (separator != NULL) text = template_with_key(separator, &call->arena);
-    out->template = (struct record_template){text, isatty(STDOUT_FILENO)};
-    return record_template_check(text, err) || error_wrap(err, "--format");
-}
-
-static void printer_add(struct printer *printer, const struct plain_record *record) {
-    if (printer->template.text == NULL) {
-        record_json_write(record, &printer->pending);
-    } else {
-        record_template_write(&printer->template, record, &printer->pending);
-    }
-}
-
-/* A reader that has had enough, such as `head`, is no failure. */
-static bool printer_flush(struct printer *printer, struct error *err) {
-    struct bytes rest = writer_result(&printer->pending);
-    while (rest.size > 0 && !printer->has_lost_reader) {
-        ssize_t size = write(STDOUT_FILENO, rest.data, rest.size);
-        if (size >= 0) {
-            rest = bytes_from(rest, (size_t)size);
-        } else if (errno == EPIPE) {
-            printer->has_lost_reader = true;
-        } else if (errno != EINTR) {
-            return error_set(err, ERR_IO, "cannot write the output: %m");
-        }
-    }
-    writer_clear(&printer->pending);
-    return true;
-}
 
 static void add_message(struct printer *printer, const char *topic,
                         const rd_kafka_message_t *message) {
@@ -102,8 +40,9 @@ static void add_message(struct printer *printer, const char *topic,
 static bool print_message(struct printer *printer, struct consumer *consumer,
                           rd_kafka_message_t *message, struct error *err) {
     add_message(printer, consumer->kafka.topic_name, message);
-    if (consumer->group == NULL)
+    if (consumer->group == NULL) {
         return printer->pending.size < FLUSH_BYTES || printer_flush(printer, err);
+    }
     if (!printer_flush(printer, err)) return false;
     if (!printer->has_lost_reader) consumer_mark(consumer, message);
     return true;
@@ -132,8 +71,9 @@ static bool print_records(struct invocation *call, struct consumer *consumer,
             return true;
         }
         rd_kafka_message_t *message = NULL;
-        if (!consumer_next(consumer, printer->pending.size > 0 ? 0 : WAIT_MS, &message, err))
+        if (!consumer_next(consumer, printer->pending.size > 0 ? 0 : WAIT_MS, &message, err)) {
             return false;
+        }
         if (shows_progress) progress_show(&progress, count);
         if (message == NULL) {
             if (!printer_flush(printer, err)) return false;
@@ -154,8 +94,9 @@ static bool print_records(struct invocation *call, struct consumer *consumer,
 static bool open_topic(struct invocation *call, struct consumer *consumer, struct error *err) {
     if (!kafka_configure(call, &consumer->kafka, err)) return false;
     consumer_configure(consumer);
-    if (invocation_has(call, "--uncommitted"))
+    if (invocation_has(call, "--uncommitted")) {
         kafka_set(&consumer->kafka, "isolation.level", "read_uncommitted");
+    }
     if (consumer_open(call, consumer, invocation_text(call, "TOPIC"), err)) return true;
     if (err->code != ERR_NOT_FOUND || invocation_has(call, "--brokers")) return false;
     /* The admin API also names the nearest topic. */
@@ -172,8 +113,9 @@ static bool run_consume(struct invocation *call, struct error *err) {
     AUTO(printer) printer = {0};
     AUTO(consumer) consumer = {.group = invocation_text(call, "--group"),
                                .follows = invocation_has(call, "--follow")};
-    if (consumer.group != NULL && consumer.group[0] == '\0')
+    if (consumer.group != NULL && consumer.group[0] == '\0') {
         return error_set(err, ERR_INVALID, "--group is empty");
+    }
     if (!printer_init(call, &printer, err) || !consume_range_check(call, err) ||
         !open_topic(call, &consumer, err) ||
         (consumer.group == NULL && !consume_range_find(call, &consumer, err)) ||
@@ -186,9 +128,6 @@ static bool run_consume(struct invocation *call, struct error *err) {
     bool is_flushed = printer_flush(&printer, is_read ? err : &later);
     return is_read && is_flushed && (consumer.group == NULL || consumer_commit(&consumer, err));
 }
-
-#define PARAMETER_TEMPLATE                                                                         \
-    { "--format", "TEMPLATE", "How to print a record. Default: '%v\\n'." }
 
 static const struct parameter consume_parameters[] = {
     PARAMETER_TOPIC,
@@ -227,81 +166,4 @@ const struct command topic_consume_command = {
                 "varve topic consume orders --group audit\n",
     .parameters = consume_parameters,
     .run = run_consume,
-};
-
-static struct bytes content_of(const json_t *object, const char *name, struct arena *arena) {
-    const json_t *content = json_object_get(object, name);
-    if (!json_is_object(content)) return (struct bytes){0};
-    AUTO(writer) decoded = {0};
-    if (!base64_decode(field_bytes(content, "base64"), &decoded) || decoded.size == 0) {
-        return field_bytes(content, "text");
-    }
-    return arena_copy(arena, writer_result(&decoded));
-}
-
-static bool run_get(struct invocation *call, struct error *err) {
-    AUTO(printer) printer = {0};
-    if (!printer_init(call, &printer, err)) return false;
-    struct bytes key = bytes_of(invocation_text(call, "KEY"));
-    AUTO(writer) encoded = {0};
-    if (invocation_has(call, "--base64")) {
-        writer_bytes(&encoded, key);
-    } else {
-        base64_encode(key, &encoded);
-    }
-    writer_u8(&encoded, '\0');
-    json_t *body =
-        client_keep(call, json_pack("{s{so}}", "key", "base64",
-                                    terminal_json_text(bytes_of((const char *)encoded.data))));
-    body_add(body, "partition", call, "--partition");
-    json_t *reply = NULL;
-    if (!client_send(call, "POST", client_path(call, "topics", "TOPIC", "/lookup"), body, &reply,
-                     err))
-        return false;
-    if (field_is_null(reply, "record")) {
-        call->status = EXIT_ANSWER_IS_NO;
-        return error_set(err, ERR_NOT_FOUND, "key %s %s", QUOTED(key),
-                         field_is_true(reply, "deleted") ? "has been deleted" : "has no value");
-    }
-    const json_t *found = json_object_get(reply, "record");
-    struct arena *arena = &call->arena;
-    AUTO(plain_record) record = {
-        invocation_text(call, "TOPIC"),  (int32_t)field_number(found, "partition"),
-        field_number(found, "offset"),   field_number(found, "timestamp_ms"),
-        content_of(found, "key", arena), content_of(found, "value", arena),
-    };
-    FIELD_EACH(header, found, "headers") {
-        *ARRAY_PUSH(&record.headers) = (struct plain_header){content_of(header, "key", arena),
-                                                             content_of(header, "value", arena)};
-    }
-    if (field_number(reply, "holder_count") > 1) {
-        terminal_warn("%" PRId64 " partitions hold this key. This is the value in partition %d; "
-                      "--partition chooses another.",
-                      field_number(reply, "holder_count"), record.partition);
-    }
-    printer_add(&printer, &record);
-    return printer_flush(&printer, err);
-}
-
-static const struct parameter get_parameters[] = {
-    PARAMETER_TOPIC,
-    {"KEY", .help = "The key.", .is_binary = true},
-    {"--base64", NULL, "KEY is in base64."},
-    {"--partition", "P", "Look only in this partition.", 'p', VALUE_NUMBER, .most = INT32_MAX},
-    PARAMETER_TEMPLATE,
-    {0},
-};
-
-const struct command topic_get_command = {
-    "get",
-    "Print the latest value of a key in a compacted topic",
-    .details =
-        "It exits with 1 if the key has no committed value, or has been deleted.\n" TEMPLATE_HELP,
-    .examples = "varve topic get accounts alice\n"
-                "# With its offset, timestamp and headers\n"
-                "varve topic get accounts alice --json\n"
-                "# The exact bytes, with no newline\n"
-                "varve topic get images logo --format %v > logo.png\n",
-    .parameters = get_parameters,
-    .run = run_get,
 };

@@ -81,8 +81,9 @@ static bool find_last(struct invocation *call, struct consumer *consumer, struct
 static bool choose_partitions(struct invocation *call, const struct kafka *kafka, bool **out,
                               struct error *err) {
     *out = ARENA_ARRAY(&call->arena, bool, (size_t)kafka->partition_count);
-    for (int32_t i = 0; i < kafka->partition_count; i++)
+    for (int32_t i = 0; i < kafka->partition_count; i++) {
         (*out)[i] = !invocation_has(call, "--partition");
+    }
     INVOCATION_EACH(each, call, "--partition") {
         if (!kafka_check_partition(kafka, each->number, err)) return false;
         (*out)[each->number] = true;
@@ -116,8 +117,9 @@ static bool find_by_time(struct invocation *call, struct consumer *consumer, con
                          int64_t **out, struct error *err) {
     if (!invocation_has(call, flag)) return true;
     note_time(call, flag);
-    if (!consumer_find_offsets(call, consumer, invocation_number(call, flag, 0), out, err))
+    if (!consumer_find_offsets(call, consumer, invocation_number(call, flag, 0), out, err)) {
         return false;
+    }
     for (int32_t i = 0; i < consumer->kafka.partition_count; i++) {
         if ((*out)[i] < 0) (*out)[i] = consumer->readings[i].end;
     }
@@ -134,8 +136,9 @@ bool consume_range_find(struct invocation *call, struct consumer *consumer, stru
         return false;
     }
     int32_t count = consumer->kafka.partition_count;
-    for (int32_t i = 0; i < count; i++)
+    for (int32_t i = 0; i < count; i++) {
         consumer->readings[i] = (struct reading){starts[i], ends[i]};
+    }
 
     int64_t *since = NULL;
     int64_t *until = NULL;

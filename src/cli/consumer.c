@@ -25,10 +25,11 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
     } else {
         rd_kafka_assign(handle, is_gain ? partitions : NULL);
     }
-    for (int i = 0; i < partitions->cnt; i++)
+    for (int i = 0; i < partitions->cnt; i++) {
         set_active(consumer, partitions->elems[i].partition, is_gain);
+    }
     consumer->is_assigned = is_gain;
-    consumer->heard_us = 0;
+    consumer->waiting_since_us = 0;
 }
 
 void consumer_configure(struct consumer *consumer) {
@@ -121,8 +122,8 @@ static bool check_silence(struct consumer *consumer, struct error *err) {
     struct kafka *kafka = &consumer->kafka;
     if (consumer->group == NULL) rd_kafka_poll(kafka->handle, 0);
     int64_t now_us = progress_now_us();
-    if (consumer->heard_us == 0) consumer->heard_us = now_us;
-    if (!consumer->follows && (now_us - consumer->heard_us) / 1000 > kafka->timeout_ms) {
+    if (consumer->waiting_since_us == 0) consumer->waiting_since_us = now_us;
+    if (!consumer->follows && (now_us - consumer->waiting_since_us) / 1000 > kafka->timeout_ms) {
         return kafka_fail(kafka, RD_KAFKA_RESP_ERR__TIMED_OUT, err);
     }
     return kafka_check(kafka, err);
@@ -148,7 +149,7 @@ bool consumer_next(struct consumer *consumer, int wait_ms, rd_kafka_message_t **
                                       ? rd_kafka_consumer_poll(consumer->kafka.handle, wait_ms)
                                       : rd_kafka_consume_queue(consumer->queue, wait_ms);
     if (message == NULL) return check_silence(consumer, err);
-    consumer->heard_us = 0;
+    consumer->waiting_since_us = 0;
     consumer->kafka.is_down = false;
     bool is_error = message->err != RD_KAFKA_RESP_ERR_NO_ERROR &&
                     message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF;
@@ -177,8 +178,9 @@ bool consumer_commit(struct consumer *consumer, struct error *err) {
 
 void consumer_cleanup(struct consumer *consumer) {
     struct kafka *kafka = &consumer->kafka;
-    if (consumer->group != NULL && kafka->is_open && !kafka->is_down)
+    if (consumer->group != NULL && kafka->is_open && !kafka->is_down) {
         rd_kafka_consumer_close(kafka->handle);
+    }
     for (int32_t i = 0; consumer->queue != NULL && i < kafka->partition_count; i++) {
         if (consumer->readings[i].is_started) rd_kafka_consume_stop(kafka->topic, i);
     }

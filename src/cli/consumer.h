@@ -18,7 +18,7 @@ struct consumer {
     int32_t active_count;
     bool is_assigned;
     rd_kafka_queue_t *queue;
-    int64_t heard_us; /* When it began to wait in vain, or 0. */
+    int64_t waiting_since_us; /* When it began to wait in vain, or 0. */
 };
 
 /* Call it between kafka_configure and consumer_open. */

@@ -1,7 +1,7 @@
-#include "cli/data.h"
-
+/* `varve data`: the commands that work on a stopped broker's directory, and not through its API. */
 #include "bucket/open.h"
 #include "catalog/settings.h"
+#include "cli/commands.h"
 #include "cli/data_inspect.h"
 #include "cli/data_report.h"
 #include "cli/progress.h"

@@ -1,7 +1,7 @@
 /* Each view is built as JSON, and the tables for people are drawn from that. */
 #include "cli/data_inspect.h"
 
-#include "base/setting.h"
+#include "base/nearest_name.h"
 #include "cli/data_report.h"
 #include "cli/quantity.h"
 #include "cli/table.h"
@@ -96,7 +96,7 @@ static void describe_directory(struct invocation *call, struct image *image, jso
     set_number(out, "journal_record_count", (int64_t)image->records.count);
     json_object_set_new(out, "bucket_url", terminal_json_text(bytes_of(image->bucket_url)));
     json_t *logs = add_array(out, "logs");
-    IMAGE_EACH(log, image->logs) add_item(logs, summarize_log(log));
+    MAP_EACH(log, image->logs) add_item(logs, summarize_log(log));
     if (call->is_json) return;
     print_facts(out, CHOICES("Cluster", "cluster_id", "Incarnation", "incarnation",
                              "Journal records to replay", "journal_record_count", "Bucket",
@@ -107,10 +107,11 @@ static void describe_directory(struct invocation *call, struct image *image, jso
 }
 
 static const char *place_of(const struct image_blob *blob) {
-    if (!blob_is_at(blob, IN_BUCKET))
+    if (!blob_is_at(blob, IN_BUCKET)) {
         return blob->has_file[SPOOL_DATA]          ? "disk"
                : blob->tails[SPOOL_DATA].count > 0 ? "journal"
                                                    : "missing";
+    }
     return blob_is_at(blob, ON_DISK) ? "both" : "bucket";
 }
 
@@ -197,7 +198,7 @@ static bool find_log(struct invocation *call, struct image *image, const struct 
     int64_t partition = invocation_number(call, "--partition", 0);
     struct nearest_name nearest = {.wanted = bytes_of(topic)};
     int32_t partition_count = 0;
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(log, image->logs) {
         *out = log;
         if (topic == NULL && log->id == (uint64_t)invocation_number(call, "--log", 0)) return true;
         if (topic == NULL || strcmp(log->snapshot ?: "", snapshot ?: "") != 0) continue;
@@ -293,8 +294,9 @@ static bool describe_blob(struct invocation *call, struct image *image, json_t *
         set_span(item, use->extent.start_pos, use->extent.end_pos);
     }
     json_t *parts = add_array(out, "parts");
-    if (!image_verify_blob(image, blob, err) || !describe_batches(image, blob, parts, err))
+    if (!image_verify_blob(image, blob, err) || !describe_batches(image, blob, parts, err)) {
         return false;
+    }
     if (call->is_json) return true;
     print_facts(out, CHOICES("Blob", "blob", "Place", "place"));
     print_items(uses, CHOICES("TOPIC", "topic", ">PARTITION", "partition", "SNAPSHOT", "snapshot",
@@ -351,8 +353,9 @@ static bool describe_journal(struct invocation *call, struct image *image, json_
         if (frame->is_intact) set_number(item, "first_seq", (int64_t)frame->first_seq);
     }
     json_t *records = add_array(out, "records");
-    ARRAY_EACH(record, &image->records)
+    ARRAY_EACH(record, &image->records) {
         describe_record(image, record, add_item(records, json_object()));
+    }
     if (call->is_json) return true;
     terminal_print("Since the checkpoint: %zu frame%s and %zu record%s.", found.count,
                    plural((int64_t)found.count), image->records.count,

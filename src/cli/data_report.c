@@ -61,8 +61,9 @@ json_t *data_report_json(struct image *image) {
         json_array_append_new(losses, item);
     }
     json_t *notes = json_array();
-    ARRAY_EACH(note, &image->notes)
+    ARRAY_EACH(note, &image->notes) {
         json_array_append_new(notes, terminal_json_text(bytes_of(*note)));
+    }
     return json_pack("{s:o, s:o, s:o, s:I, s:I, s:I}", "damage", damages, "lost", losses, "notes",
                      notes, "checked_blob_count", (json_int_t)image->checked_blob_count,
                      "checked_bytes", (json_int_t)image->checked_bytes, "unchecked_object_count",

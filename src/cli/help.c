@@ -1,7 +1,5 @@
 #include "cli/help.h"
 
-#include "cli/parser.h"
-
 enum { PAGE_COLUMNS = 80, HELP_COLUMN = 28, SUMMARY_COLUMN = 17 };
 
 static size_t column_of(const struct writer *out) {

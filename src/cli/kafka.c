@@ -1,6 +1,6 @@
 #include "cli/kafka.h"
 
-#include "base/setting.h"
+#include "base/nearest_name.h"
 #include "cli/client.h"
 #include "cli/field.h"
 #include "cli/progress.h"
@@ -170,8 +170,9 @@ static bool choose_listener(struct invocation *call, const struct access *access
 static const json_t *imagine_listener(struct invocation *call, const struct access *access) {
     bool has_tls = access->ca_file != NULL || access->cert_file != NULL;
     const char *protocol = has_tls ? "SSL" : "PLAINTEXT";
-    if (access->user != NULL || access->token != NULL)
+    if (access->user != NULL || access->token != NULL) {
         protocol = has_tls ? "SASL_SSL" : "SASL_PLAINTEXT";
+    }
     return client_keep(call, json_pack("{ss ss s[ss]}", "address",
                                        invocation_text(call, "--brokers"), "protocol", protocol,
                                        "sasl_mechanisms", "SCRAM-SHA-256", "OAUTHBEARER"));
@@ -190,8 +191,9 @@ static bool set_login(struct kafka *kafka, const struct access *access, const js
     kafka_set(kafka, "sasl.username", access->user);
     kafka_set(kafka, "sasl.password", access->password);
     kafka->token = access->token;
-    if (kafka->token != NULL)
+    if (kafka->token != NULL) {
         rd_kafka_conf_set_oauthbearer_token_refresh_cb(kafka->config, on_token_wanted);
+    }
     return true;
 }
 
@@ -245,8 +247,9 @@ static rd_kafka_resp_err_t count_partitions(struct kafka *kafka, int wait_ms) {
         rd_kafka_metadata(kafka->handle, 0, kafka->topic, &metadata, wait_ms);
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return code;
     code = metadata->topic_cnt == 1 ? metadata->topics[0].err : RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
-    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
         kafka->partition_count = metadata->topics[0].partition_cnt;
+    }
     rd_kafka_metadata_destroy(metadata);
     return code;
 }

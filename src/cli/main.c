@@ -1,7 +1,6 @@
 /* `varve`: the root of the table of commands, and one run of it. */
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/data.h"
 #include "cli/help.h"
 #include "cli/parser.h"
 #include "cli/terminal.h"
@@ -44,8 +43,8 @@ static const struct command root = {
                 "varve topic rewind orders --at -15m\n",
     .parameters = parameters,
     .children = COMMANDS(&topic_command, &group_command, &txn_command, &snapshot_command,
-                         &broker_command, &data_command, &user_command, &acl_command,
-                         &quota_command, &bench_command, &completion_command),
+                         &broker_command, &cluster_command, &data_command, &user_command,
+                         &acl_command, &quota_command, &bench_command, &completion_command),
 };
 
 static void invocation_cleanup(struct invocation *call) {

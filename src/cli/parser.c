@@ -1,18 +1,10 @@
 #include "cli/parser.h"
 
-#include "base/setting.h"
+#include "base/nearest_name.h"
 #include "cli/quantity.h"
 #include "cli/terminal.h"
 
 #include <ctype.h>
-
-const char *invocation_title(struct invocation *call) {
-    const char *title = call->path[0]->name;
-    for (size_t i = 1; i < call->depth; i++) {
-        title = arena_format(&call->arena, "%s %s", title, call->path[i]->name);
-    }
-    return title;
-}
 
 static bool parse_choice(const struct parameter *parameter, const char *text, int64_t *out,
                          struct error *err) {
@@ -72,8 +64,8 @@ static bool parse_value(struct argument *argument, int64_t wall_ms, struct error
 
 static bool add_argument(struct invocation *call, const struct parameter *parameter,
                          const char *text, struct error *err) {
-    bool is_switch = parameter_is_flag(parameter) && parameter->value_name == NULL;
-    if (!parameter->is_repeated && !is_switch && invocation_has(call, parameter->name)) {
+    bool may_repeat = parameter->is_repeated || parameter_is_switch(parameter);
+    if (!may_repeat && invocation_has(call, parameter->name)) {
         return error_set(err, ERR_INVALID, "%s is given twice", parameter->name);
     }
     struct argument argument = {parameter, text};
@@ -133,8 +125,9 @@ static const struct parameter *find_letter(const struct invocation *call, char l
 static bool take_letters(struct parser *parser, const char *word, struct error *err) {
     for (const char *next = word + 1; *next != '\0'; next++) {
         const struct parameter *flag = find_letter(parser->call, *next);
-        if (flag == NULL)
+        if (flag == NULL) {
             return error_set(err, ERR_INVALID, "unknown flag %s", QUOTED(bytes_of(word)));
+        }
         if (flag->value_name != NULL && next[1] != '\0') {
             return take_flag(parser, flag, next + (next[1] == '=' ? 2 : 1), err);
         }

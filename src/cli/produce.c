@@ -3,7 +3,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/field.h"
-#include "cli/input.h"
+#include "cli/input_file.h"
 #include "cli/interrupt.h"
 #include "cli/producer.h"
 #include "cli/progress.h"
@@ -84,8 +84,9 @@ static void start_record(struct production *production, struct bytes value) {
 static bool split_key(struct bytes separator, struct plain_record *record, struct error *err) {
     struct bytes line = record->value;
     const uint8_t *found = memmem(line.data, line.size, separator.data, separator.size);
-    if (found == NULL)
+    if (found == NULL) {
         return error_set(err, ERR_INVALID, "it has no %s after a key", QUOTED(separator));
+    }
     record->key = bytes_slice(line, 0, (size_t)(found - line.data));
     record->value = bytes_from(line, record->key.size + separator.size);
     return true;
@@ -112,15 +113,16 @@ static bool parse(struct production *production, struct bytes text, struct arena
                          "add --format lines.",
                          cause.text);
     }
-    if (production->separator.size > 0 && !split_key(production->separator, record, err))
+    if (production->separator.size > 0 && !split_key(production->separator, record, err)) {
         return false;
+    }
     if (production->defaults.partition >= 0) record->partition = production->defaults.partition;
     return check_record(production, err);
 }
 
 static bool send_input(struct production *production, const char *path, struct error *err) {
-    AUTO(input) input = {0};
-    if (!input_open(path, PRODUCER_RECORD_BYTES_MAX, &input, err)) return false;
+    AUTO(input_file) input = {0};
+    if (!input_file_open(path, PRODUCER_RECORD_BYTES_MAX, &input, err)) return false;
     production->source = input.name;
     bool is_typed = isatty(input.descriptor);
     if (is_typed) terminal_note("Type a record on each line, and end with Ctrl-D.");
@@ -129,22 +131,27 @@ static bool send_input(struct production *production, const char *path, struct e
                                 input.size};
     while (!input.has_ended && !interrupt_has_come()) {
         struct bytes text;
-        if (!(is_whole ? input_take_whole : input_take_line)(&input, &text, err)) return false;
+        if (!(is_whole ? input_file_take_whole : input_file_take_line)(&input, &text, err)) {
+            return false;
+        }
         if (bytes_is_null(text)) {
             if (!is_typed) progress_show(&progress, input.taken_bytes);
             if (!producer_poll(&production->producer, 0, err)) return false;
             continue;
         }
-        if (!is_whole && (production->format == FORMAT_JSON ? setting_trim(text) : text).size == 0)
+        if (!is_whole &&
+            (production->format == FORMAT_JSON ? setting_trim(text) : text).size == 0) {
             continue;
+        }
         AUTO(arena) arena = {0};
         if (!parse(production, text, &arena, err)) {
             if (is_whole) return false;
             return error_wrap(err, "%s, line %" PRId64, input.name, input.line_number);
         }
         if (production->is_checking) continue;
-        if (!producer_send(&production->producer, &production->record, input.line_number, err))
+        if (!producer_send(&production->producer, &production->record, input.line_number, err)) {
             return false;
+        }
     }
     if (!input.has_ended && !is_typed) production->call->status = EXIT_INTERRUPTED;
     return true;
@@ -175,8 +182,10 @@ static bool send_all(struct production *production, struct error *err) {
     if (!check_files(production, err)) return false;
     INVOCATION_EACH(file, call, "FILE") {
         /* The wait lets a refusal name its file. */
-        if (!send_input(production, file->text, err) || !producer_flush(&production->producer, err))
+        if (!send_input(production, file->text, err) ||
+            !producer_flush(&production->producer, err)) {
             return false;
+        }
     }
     return true;
 }
@@ -196,8 +205,9 @@ static void study_topic(struct production *production, struct error *absence) {
         const char *name = field_text(item, "name");
         const char *value = field_text(item, "value");
         int64_t size = 0;
-        if (strcmp(name, "cleanup.policy") == 0)
+        if (strcmp(name, "cleanup.policy") == 0) {
             production->needs_keys = strstr(value, "compact") != NULL;
+        }
         if (strcmp(name, "max.message.bytes") != 0 || !number_parse(value, &size, &err)) continue;
         size = MAX(MIN(size - BATCH_OVERHEAD_BYTES, BATCH_BYTES_MAX), 1);
         kafka_set(&production->producer.kafka, "batch.size",
@@ -222,8 +232,9 @@ static bool open_topic(struct production *production, struct error *err) {
         if (err->code == ERR_NOT_FOUND && absence.code != ERR_NONE) *err = absence;
         return false;
     }
-    if (absence.code != ERR_NONE)
+    if (absence.code != ERR_NONE) {
         terminal_note("There was no topic %s, so the broker created it.", topic);
+    }
     return kafka_check_partition(kafka, production->defaults.partition, err);
 }
 

@@ -38,8 +38,9 @@ static void take_answers(struct producer *producer, int wait_ms) {
     rd_kafka_t *handle = producer->kafka.handle;
     rd_kafka_poll(handle, wait_ms);
     int64_t now_us = progress_now_us();
-    if (producer->waiting_since_us == 0 || rd_kafka_outq_len(handle) == 0)
+    if (producer->waiting_since_us == 0 || rd_kafka_outq_len(handle) == 0) {
         producer->waiting_since_us = now_us;
+    }
     if ((now_us - producer->waiting_since_us) / 1000 <= producer->kafka.timeout_ms) return;
     rd_kafka_purge(handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     rd_kafka_poll(handle, 0);
@@ -94,6 +95,10 @@ static rd_kafka_resp_err_t try_send(struct producer *producer, const struct plai
 
 bool producer_send(struct producer *producer, const struct plain_record *record, int64_t label,
                    struct error *err) {
+    if (record->timestamp_ms == 0) {
+        return error_set(err, ERR_INVALID,
+                         "a timestamp of 0 cannot be sent, as the Kafka client takes it for now");
+    }
     rd_kafka_resp_err_t code;
     while ((code = try_send(producer, record, label)) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
         /* With nothing in the queue, it is this record that can never fit. */

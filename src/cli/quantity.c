@@ -152,8 +152,9 @@ static bool read_zone(const char *text, struct calendar_time *out) {
     int hours = 0;
     int minutes = 0;
     if (!take_one_of(&text, "+-") || !take_digits(&text, 2, &hours)) return false;
-    if ((take_one_of(&text, ":") || *text != '\0') && !take_digits(&text, 2, &minutes))
+    if ((take_one_of(&text, ":") || *text != '\0') && !take_digits(&text, 2, &minutes)) {
         return false;
+    }
     out->zone_minutes = sign * (hours * 60 + minutes);
     return *text == '\0' && hours < 24 && minutes < 60;
 }

@@ -112,8 +112,9 @@ static bool is_same_field(const json_t *a, const json_t *b, const char *name) {
 static bool run_delete(struct invocation *call, struct error *err) {
     json_t *body = body_new(call);
     json_t *quotas = NULL;
-    if (!read_entity(call, body, err) || !client_list(call, "/v1/quotas", &quotas, err))
+    if (!read_entity(call, body, err) || !client_list(call, "/v1/quotas", &quotas, err)) {
         return false;
+    }
     for (size_t i = 0; i < COUNT_OF(rates); i++) json_object_set(body, rates[i].field, json_null());
     ITEMS_EACH(quota, quotas) {
         if (is_same_field(quota, body, "user") && is_same_field(quota, body, "client_id")) {

@@ -1,4 +1,6 @@
+/* A record as one line of JSON, in both directions. */
 #include "base/base64.h"
+#include "base/nearest_name.h"
 #include "base/setting.h"
 #include "cli/plain_record.h"
 #include "cli/quantity.h"
@@ -100,8 +102,9 @@ static bool find_field(struct bytes name, enum field first, enum field *out, str
         if (bytes_equal(name, bytes_of(field_names[*out]))) return true;
     }
     struct nearest_name nearest = {.wanted = name};
-    for (enum field each = first; each < FIELD_COUNT; each++)
+    for (enum field each = first; each < FIELD_COUNT; each++) {
         nearest_name_offer(&nearest, field_names[each]);
+    }
     return error_set(err, ERR_INVALID, "unknown field %s. Did you mean %s?", QUOTED(name),
                      nearest.name);
 }
@@ -126,8 +129,9 @@ static bool take_object(struct bytes *rest, enum field first, struct members *ou
         if (out->of[field].value != NULL) {
             return error_set(err, ERR_INVALID, "%s is given twice", field_names[field]);
         }
-        if (!take_value(rest, &out->of[field], err))
+        if (!take_value(rest, &out->of[field], err)) {
             return error_wrap(err, "%s", field_names[field]);
+        }
     } while (take_mark(rest, ','));
     return take_mark(rest, '}') || error_set(err, ERR_INVALID, "bad JSON: expected a comma or }");
 }
@@ -164,8 +168,9 @@ static bool read_number(const struct members *members, enum field field, int64_t
 
 static bool read_header_list(struct bytes rest, struct arena *arena, struct plain_record *out,
                              struct error *err) {
-    if (!take_mark(&rest, '['))
+    if (!take_mark(&rest, '[')) {
         return error_set(err, ERR_INVALID, "expected an array or an object");
+    }
     if (take_mark(&rest, ']')) return true;
     do {
         AUTO(members) members = {0};

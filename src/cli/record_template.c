@@ -1,3 +1,4 @@
+/* The templates of `topic consume --format`. */
 #include "cli/plain_record.h"
 #include "cli/quantity.h"
 #include "cli/terminal.h"

@@ -31,8 +31,9 @@ bool terminal_confirm(struct invocation *call, const char *question, struct erro
     if (read_line(STDIN_FILENO, &line)) {
         struct bytes answer = setting_trim(bytes_of((const char *)line.data));
         bool is_sized = answer.size == 1 || answer.size == 3;
-        if (is_sized && strncasecmp((const char *)answer.data, "yes", answer.size) == 0)
+        if (is_sized && strncasecmp((const char *)answer.data, "yes", answer.size) == 0) {
             return true;
+        }
     } else {
         fputc('\n', stderr);
     }

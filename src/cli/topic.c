@@ -82,7 +82,8 @@ static const struct command list_command = {
 };
 
 static void print_partitions(const json_t *topic) {
-    AUTO(table) table = table_of(">PARTITION", ">START", ">STABLE", ">END", ">RECORDS", ">SIZE");
+    AUTO(table) table =
+        table_of(">PARTITION", ">START", ">STABLE", ">END", ">RECORDS", ">SIZE", ">LEADER");
     FIELD_EACH(partition, topic, "partitions") {
         table_number(&table, field_number(partition, "partition"));
         table_number(&table, field_number(partition, "start_offset"));
@@ -90,6 +91,7 @@ static void print_partitions(const json_t *topic) {
         table_number(&table, field_number(partition, "end_offset"));
         table_text(&table, COUNT_TEXT(field_number(partition, "record_count")));
         table_size(&table, field_number(partition, "size_bytes"));
+        table_number(&table, field_number(partition, "leader"));
     }
     table_print(&table);
 }

@@ -48,8 +48,9 @@ static bool read_new_password(struct invocation *call, const char **out, struct 
             return error_wrap(err,
                               "no password was given in VARVE_NEW_PASSWORD or --new-password-file");
         }
-        if (strcmp(*out, again) != 0)
+        if (strcmp(*out, again) != 0) {
             return error_set(err, ERR_INVALID, "the two passwords differ");
+        }
     }
     if (**out == '\0') return error_set(err, ERR_INVALID, "the password is empty");
     return terminal_is_utf8(bytes_of(*out)) ||

@@ -18,7 +18,7 @@ enum group_assignor assignor_find(struct bytes name) {
 
 enum group_assignor assignor_vote(const struct group *group) {
     size_t votes[ASSIGNOR_UNSET + 1] = {0};
-    TABLE_EACH(member, group->members) votes[member->assignor]++;
+    MAP_EACH(member, group->members) votes[member->assignor]++;
     return votes[ASSIGNOR_RANGE] > votes[ASSIGNOR_UNIFORM] ? ASSIGNOR_RANGE : ASSIGNOR_UNIFORM;
 }
 
@@ -82,28 +82,31 @@ static void give(struct plan *plan, struct seat *seat, struct uuid topic_id, int
 static void keep_old_target(struct plan *plan, struct seat *seat) {
     const struct topic_set *topics = &seat->member->topics;
     size_t i = 0; /* Both lists are in the order of topic ids. */
-    ARRAY_EACH(ref, &seat->member->target) {
-        while (i < topics->count && memcmp(&topics->items[i].id, &ref->topic_id, 16) < 0) i++;
-        if (i == topics->count || !uuid_equal(topics->items[i].id, ref->topic_id)) continue;
-        struct pool *pool = find_pool(plan, ref->topic_id);
+    ARRAY_EACH(key, &seat->member->target) {
+        while (i < topics->count &&
+               memcmp(&topics->items[i].id, &key->topic_id, sizeof key->topic_id) < 0) {
+            i++;
+        }
+        if (i == topics->count || !uuid_equal(topics->items[i].id, key->topic_id)) continue;
+        struct pool *pool = find_pool(plan, key->topic_id);
         CHECK(pool != NULL);
-        if (ref->index < 0 || ref->index >= pool->partition_count) continue;
-        if (pool->is_taken[ref->index]) continue;
-        pool->is_taken[ref->index] = true;
-        give(plan, seat, ref->topic_id, ref->index);
+        if (key->index < 0 || key->index >= pool->partition_count) continue;
+        if (pool->is_taken[key->index]) continue;
+        pool->is_taken[key->index] = true;
+        give(plan, seat, key->topic_id, key->index);
     }
 }
 
 /* From the end, where the partitions are that the member has only just been given. */
 static bool shed_one(struct plan *plan, struct seat *seat) {
     for (size_t i = seat->share->count; i-- > 0;) {
-        struct partition_ref ref = seat->share->items[i];
-        struct pool *pool = find_pool(plan, ref.topic_id);
+        struct partition_key key = seat->share->items[i];
+        struct pool *pool = find_pool(plan, key.topic_id);
         CHECK(pool != NULL);
         struct seat *taker = lightest_seat(plan, pool);
         if (taker->share->count + 2 > seat->share->count) continue;
         ARRAY_REMOVE(seat->share, i, 1);
-        give(plan, taker, ref.topic_id, ref.index);
+        give(plan, taker, key.topic_id, key.index);
         return true;
     }
     return false;
@@ -118,8 +121,9 @@ static void level(struct plan *plan) {
             struct seat *heaviest = NULL;
             for (struct seat *seat = plan->seats; seat < plan->seats + plan->seat_count; seat++) {
                 if (seat->is_stuck) continue;
-                if (heaviest == NULL || seat->share->count > heaviest->share->count)
+                if (heaviest == NULL || seat->share->count > heaviest->share->count) {
                     heaviest = seat;
+                }
             }
             if (heaviest == NULL || heaviest->share->count < 2) break;
             heaviest->is_stuck = !shed_one(plan, heaviest);
@@ -134,14 +138,15 @@ static int compare_pools(const struct pool *a, const struct pool *b) {
 static void assign_uniform(struct plan *plan, struct arena *arena) {
     /* Topics that few members can take are placed first. */
     HASH_SORT(plan->pools, compare_pools);
-    TABLE_EACH(pool, plan->pools) {
+    MAP_EACH(pool, plan->pools) {
         pool->is_taken = ARENA_ARRAY(arena, bool, (size_t)pool->partition_count);
     }
     for (size_t i = 0; i < plan->seat_count; i++) keep_old_target(plan, &plan->seats[i]);
-    TABLE_EACH(pool, plan->pools) {
+    MAP_EACH(pool, plan->pools) {
         for (int32_t index = 0; index < pool->partition_count; index++) {
-            if (!pool->is_taken[index])
+            if (!pool->is_taken[index]) {
                 give(plan, lightest_seat(plan, pool), pool->topic_id, index);
+            }
         }
     }
     level(plan);
@@ -157,7 +162,7 @@ static int compare_seats(const void *left, const void *right) {
 }
 
 static void assign_ranges(struct plan *plan) {
-    TABLE_EACH(pool, plan->pools) {
+    MAP_EACH(pool, plan->pools) {
         size_t least = (size_t)pool->partition_count / pool->seats.count;
         size_t spare = (size_t)pool->partition_count % pool->seats.count;
         int32_t index = 0;
@@ -174,7 +179,7 @@ struct partition_set *assignor_run(enum group_assignor assignor, const struct gr
     size_t count = group_member_count(group);
     struct partition_set *shares = ARENA_ARRAY(arena, struct partition_set, count);
     struct plan plan = {.seats = ARENA_ARRAY(arena, struct seat, count)};
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         plan.seats[plan.seat_count] = (struct seat){member, &shares[plan.seat_count]};
         plan.seat_count++;
     }
@@ -186,7 +191,7 @@ struct partition_set *assignor_run(enum group_assignor assignor, const struct gr
         assign_uniform(&plan, arena);
     }
     for (size_t i = 0; i < count; i++) partition_set_sort(&shares[i]);
-    TABLE_EACH(pool, plan.pools) ARRAY_DEINIT(&pool->seats);
+    MAP_EACH(pool, plan.pools) ARRAY_DEINIT(&pool->seats);
     HASH_CLEAR(hh, plan.pools);
     return shares;
 }

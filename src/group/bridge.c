@@ -108,7 +108,7 @@ bool bridge_is_revoking(struct step *step, const struct group *group, const stru
     return partition_set_overlap(&owned, &assigned) < owned.count;
 }
 
-/* Gives the member those of `claimed` that no member has been given yet. Takes `claimed`. */
+/* Returns those of `claimed` that no member has been given yet. Takes `claimed`. */
 static struct partition_set claim(struct partition_set *taken, struct partition_set claimed) {
     struct partition_set granted = partition_set_minus(&claimed, taken);
     partition_set_replace(taken, partition_set_union(taken, &granted));
@@ -120,13 +120,13 @@ static void convert_members(struct step *step, struct group *group, const struct
                             int32_t generation) {
     AUTO(partition_set) taken = {0};
     const struct convert *convert = converts;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         classic_release(step, group, member, KAFKA_REBALANCE_IN_PROGRESS);
         member->has_joined = member->owes_sync = false;
         member->epoch = member->previous_epoch = generation;
         subscription_set_names(member, convert->subscription.topics.items,
                                convert->subscription.topics.count);
-        field_set(&member->rack_id, convert->subscription.rack_id);
+        bytes_assign(&member->rack_id, convert->subscription.rack_id);
         member->assigned = claim(&taken, assigned_of(step, &convert->assignment));
         member->target = partition_set_copy(&member->assigned);
         bytes_free(&member->assignment); /* Only now, as `convert` borrows from it. */
@@ -134,7 +134,7 @@ static void convert_members(struct step *step, struct group *group, const struct
     }
     /* A cooperative member may still be giving up what it had when it last joined. */
     convert = converts;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         member->revoking = claim(&taken, owned_of(step, &(convert++)->subscription));
         member->progress = member->revoking.count > 0 ? PROGRESS_REVOKING : PROGRESS_STABLE;
     }
@@ -148,7 +148,7 @@ enum kafka_error bridge_upgrade(struct step *step, struct group *group, struct g
         flaw = "its members are not consumers";
     }
     size_t count = 0;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (flaw == NULL) flaw = read_member(step, member, &converts[count++]);
     }
     if (flaw != NULL) {
@@ -165,7 +165,7 @@ enum kafka_error bridge_upgrade(struct step *step, struct group *group, struct g
     group->consumer.epoch = group->consumer.target_epoch = generation;
     consumer_derive(step, group);
     records_put_target_epoch(step, group);
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         records_put_member(step, group, member);
         records_put_target(step, group, member);
         records_put_current(step, group, member);
@@ -176,13 +176,13 @@ enum kafka_error bridge_upgrade(struct step *step, struct group *group, struct g
 /* A member that is behind the group's epoch is told ILLEGAL_GENERATION, and joins afresh. */
 bool bridge_try_downgrade(struct step *step, struct group *group) {
     if (group->members == NULL) return false;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (!member_is_classic(member)) return false;
     }
     logger_info("group %s changes to the classic protocol", QUOTED(group->id));
     int32_t generation = group->consumer.epoch;
     records_drop_group(step, group);
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         member->assignment = bytes_copy(encode_assignment(step, member, &step->scratch));
         member_clear_consumer(member);
     }
@@ -242,8 +242,8 @@ enum kafka_error bridge_join(struct step *step, struct group *group, struct grou
     bool was_classic = member_is_classic(member);
     classic_update_member(member, call);
     member->assignor = ASSIGNOR_UNSET;
-    field_set(&member->rack_id, subscription.rack_id);
-    bool moves_target = field_set(&member->regex, bytes_of(NULL));
+    bytes_assign(&member->rack_id, subscription.rack_id);
+    bool moves_target = bytes_assign(&member->regex, bytes_of(NULL));
     moves_target |=
         subscription_set_names(member, subscription.topics.items, subscription.topics.count);
     records_put_member(step, group, member);

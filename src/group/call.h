@@ -12,7 +12,7 @@ enum group_call_kind {
     GROUP_CALL_SYNC,
     GROUP_CALL_HEARTBEAT,
     GROUP_CALL_LEAVE,
-    GROUP_CALL_CONSUMER_HEARTBEAT,
+    GROUP_CALL_CONSUMER_HEARTBEAT, /* The kinds up to here wait only for GROUP_WAIT_MEMBERS. */
     GROUP_CALL_OFFSET_COMMIT,
     GROUP_CALL_TXN_OFFSET_COMMIT, /* OffsetCommit's types, with TxnOffsetCommit's version. */
     GROUP_CALL_OFFSET_DELETE,
@@ -59,6 +59,8 @@ struct group_call {
     const struct topic_screen *screen; /* For offsets and regexes. May be NULL. */
     bool requires_stable;              /* OFFSET_FETCH. */
     struct group_producer producer;    /* TXN_OFFSET_COMMIT. */
+    /* For the same. If not 0, it is one more than a guard of partition_guard_txn. */
+    int64_t txn_guard_end;
     const void *request;
     void *response;      /* Set to its defaults by the caller. */
     struct arena *arena; /* Gets all that the response points to, apart from the request's bytes. */

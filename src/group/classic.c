@@ -28,7 +28,7 @@ static void enter(struct step *step, struct group *group, enum classic_state sta
 
 static int32_t rebalance_timeout_ms(const struct group *group) {
     int32_t longest = 0;
-    TABLE_EACH(member, group->members) longest = MAX(longest, member->rebalance_timeout_ms);
+    MAP_EACH(member, group->members) longest = MAX(longest, member->rebalance_timeout_ms);
     return longest;
 }
 
@@ -72,7 +72,7 @@ void classic_prepare(struct step *step, struct group *group, const char *reason)
     if (classic->state == CLASSIC_PREPARING) return;
     logger_debug("group %s rebalances after generation %d: %s", QUOTED(group->id),
                  classic->generation, reason);
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         classic_release(step, group, member, KAFKA_REBALANCE_IN_PROGRESS);
         if (classic->state == CLASSIC_COMPLETING) bytes_free(&member->assignment);
         member->has_joined = false;
@@ -96,7 +96,7 @@ struct bytes classic_vote(const struct group *group) {
         if (!bytes_is_null(name) && count < COUNT_OF(candidates)) candidates[count++] = name;
     }
     CHECK(count > 0); /* A member gets in only with a protocol that all the others have. */
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         size_t choice = count;
         for (size_t i = 0; i < member->protocols.count && choice == count; i++) {
             struct bytes name = member->protocols.items[i].name;
@@ -121,7 +121,7 @@ void classic_fill_join(const struct group *group, const struct member *member,
     if (member != classic->leader) return;
     response->members.items =
         join_group_response_member_array(call->arena, group_member_count(group));
-    TABLE_EACH(each, group->members) {
+    MAP_EACH(each, group->members) {
         response->members.items[response->members.count++] = (struct join_group_response_member){
             .member_id = arena_copy(call->arena, each->id),
             .group_instance_id = arena_copy(call->arena, each->instance_id),
@@ -142,7 +142,7 @@ void classic_fill_sync(const struct group *group, const struct member *member,
 static struct member *pick_leader(const struct group *group) {
     struct member *leader = group->classic.leader;
     if (leader != NULL && leader->has_joined) return leader;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (member->has_joined) return member;
     }
     return NULL;
@@ -151,7 +151,7 @@ static struct member *pick_leader(const struct group *group) {
 static void complete_joins(struct step *step, struct group *group) {
     struct classic_group *classic = &group->classic;
     classic->is_delaying = false;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (member->has_joined || !bytes_is_null(member->instance_id)) continue;
         logger_info("group %s drops member %s, which did not join the rebalance in time",
                     QUOTED(group->id), QUOTED(member->id));
@@ -174,10 +174,10 @@ static void complete_joins(struct step *step, struct group *group) {
         records_put_classic(step, group);
         return;
     }
-    field_set(&classic->protocol, classic_vote(group));
+    bytes_assign(&classic->protocol, classic_vote(group));
     enter(step, group, CLASSIC_COMPLETING);
     set_deadline(step, group, rebalance_timeout_ms(group));
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         member->owes_sync = true;
         if (member->held != NULL) classic_fill_join(group, member, member->held);
         classic_release(step, group, member, KAFKA_NONE);
@@ -191,7 +191,7 @@ void classic_try_complete(struct step *step, struct group *group) {
                             ? step->shard->config->initial_delay_ms > 0 && group->members != NULL
                             : classic->invitations != NULL;
     if (expects_more) return;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (!member->has_joined) return;
     }
     complete_joins(step, group);
@@ -200,7 +200,7 @@ void classic_try_complete(struct step *step, struct group *group) {
 void classic_stabilize(struct step *step, struct group *group) {
     enter(step, group, CLASSIC_STABLE);
     records_put_classic(step, group);
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (member->held != NULL) classic_fill_sync(group, member, member->held);
         classic_release(step, group, member, KAFKA_NONE);
     }
@@ -220,7 +220,7 @@ static void end_join_wait(struct step *step, struct group *group) {
 
 static bool evict_late_members(struct step *step, struct group *group, bool is_past_deadline) {
     bool has_evicted = false;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         bool is_silent = member->held == NULL && member->expires_ms <= step->now_ms;
         if (!is_silent && !(is_past_deadline && member->owes_sync)) continue;
         logger_info("group %s drops member %s, which %s", QUOTED(group->id), QUOTED(member->id),
@@ -234,7 +234,7 @@ static bool evict_late_members(struct step *step, struct group *group, bool is_p
 
 void classic_expire(struct step *step, struct group *group) {
     struct classic_group *classic = &group->classic;
-    TABLE_EACH(invitation, classic->invitations) {
+    MAP_EACH(invitation, classic->invitations) {
         if (invitation->expires_ms <= step->now_ms) classic_drop_invitation(group, invitation);
     }
     bool is_past_deadline = classic->deadline_ms != 0 && classic->deadline_ms <= step->now_ms;
@@ -247,8 +247,8 @@ void classic_expire(struct step *step, struct group *group) {
     classic_try_complete(step, group);
 
     int64_t due_ms = classic->deadline_ms != 0 ? classic->deadline_ms : GROUP_NEVER;
-    TABLE_EACH(invitation, classic->invitations) due_ms = MIN(due_ms, invitation->expires_ms);
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(invitation, classic->invitations) due_ms = MIN(due_ms, invitation->expires_ms);
+    MAP_EACH(member, group->members) {
         if (member->held == NULL) due_ms = MIN(due_ms, member->expires_ms);
     }
     if (due_ms != GROUP_NEVER) group_wake_by(step->shard, group, due_ms);

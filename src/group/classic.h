@@ -11,7 +11,7 @@ const char *classic_state_name(enum classic_state state);
 void classic_prepare(struct step *step, struct group *group, const char *reason);
 void classic_try_complete(struct step *step, struct group *group);
 
-/* Takes the assignments that the members now have, stores the group and answers held syncs. */
+/* Once the members have their assignments: stores the group and answers held syncs. */
 void classic_stabilize(struct step *step, struct group *group);
 
 /* Both answer a call that the member has held with `error`. */

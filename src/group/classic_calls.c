@@ -1,3 +1,4 @@
+/* JoinGroup, SyncGroup, Heartbeat and LeaveGroup. See classic.h. */
 #include "base/logger.h"
 #include "group/bridge.h"
 #include "group/classic.h"
@@ -55,8 +56,8 @@ bool classic_update_member(struct member *member, const struct group_call *call)
                       member->session_timeout_ms != request->session_timeout_ms;
     member->rebalance_timeout_ms = timeout_ms;
     member->session_timeout_ms = request->session_timeout_ms;
-    is_changed |= field_set(&member->client_id, call->client_id);
-    is_changed |= field_set(&member->client_host, call->client_host);
+    is_changed |= bytes_assign(&member->client_id, call->client_id);
+    is_changed |= bytes_assign(&member->client_host, call->client_host);
     if (protocols_equal(member->protocols, protocols_of(request))) return is_changed;
     member_set_protocols(member, protocols_of(request));
     return true;
@@ -82,7 +83,7 @@ static enum kafka_error join_rebalance(struct step *step, struct group *group,
 static enum kafka_error join_as_new(struct step *step, struct group *group, struct group_call *call,
                                     struct bytes id) {
     const struct join_group_request *request = call->request;
-    if (group->members == NULL) field_set(&group->classic.protocol_type, request->protocol_type);
+    if (group->members == NULL) bytes_assign(&group->classic.protocol_type, request->protocol_type);
     struct member *member = member_add(step->shard, group, id);
     member_set_instance(group, member, request->group_instance_id);
     classic_update_member(member, call);
@@ -257,7 +258,7 @@ static enum kafka_error take_assignments(struct step *step, struct group *group,
     size_t most = GROUP_BYTES_MAX;
     if (!shard_has_room(step->shard, ROOM_TO_GROW)) {
         most = 0;
-        TABLE_EACH(member, group->members) most += member->assignment.size;
+        MAP_EACH(member, group->members) most += member->assignment.size;
     }
     if (total > most) {
         logger_warn("group %s refuses assignments of %zu bytes; it has room for %zu",
@@ -265,10 +266,10 @@ static enum kafka_error take_assignments(struct step *step, struct group *group,
         classic_prepare(step, group, "the assignments are too large");
         return KAFKA_UNKNOWN_SERVER_ERROR;
     }
-    TABLE_EACH(member, group->members) bytes_free(&member->assignment);
+    MAP_EACH(member, group->members) bytes_free(&member->assignment);
     ARRAY_EACH(each, &request->assignments) {
         struct member *member = member_find(group, each->member_id);
-        if (member != NULL) field_set(&member->assignment, each->assignment);
+        if (member != NULL) bytes_assign(&member->assignment, each->assignment);
     }
     classic_stabilize(step, group);
     return KAFKA_NONE;

@@ -9,7 +9,7 @@
 const char *consumer_state_name(const struct group *group) {
     if (group->members == NULL) return "Empty";
     if (group->consumer.epoch > group->consumer.target_epoch) return "Assigning";
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (member->progress != PROGRESS_STABLE || member->epoch != group->consumer.target_epoch) {
             return "Reconciling";
         }
@@ -20,7 +20,7 @@ const char *consumer_state_name(const struct group *group) {
 /* It checks G1. */
 static bool has_single_owners(const struct group *group) {
     size_t count = 0;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         count += member->assigned.count + member->revoking.count;
         size_t listed = partition_set_overlap(&member->assigned, &group->consumer.owned) +
                         partition_set_overlap(&member->revoking, &group->consumer.owned);
@@ -35,6 +35,7 @@ void consumer_start(struct step *step, struct group *group) {
     group_reset(step->shard, group, GROUP_CONSUMER);
     group->consumer.epoch = group->consumer.target_epoch = 1;
     group->consumer.topics_version = step->event->topics_version;
+    records_put_epoch(step, group);
     records_put_target_epoch(step, group);
 }
 
@@ -70,7 +71,7 @@ void consumer_update_target(struct step *step, struct group *group) {
     }
     if (consumer->target_epoch == consumer->epoch || !is_due) return;
     struct partition_set *targets = assignor_run(assignor_vote(group), group, &step->scratch);
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         bool is_changed = !partition_set_equal(&member->target, targets);
         partition_set_replace(&member->target, *targets++);
         if (is_changed) records_put_target(step, group, member);
@@ -108,9 +109,9 @@ static bool advance(struct group *group, struct member *member) {
         member->epoch = consumer->target_epoch;
     }
     AUTO(partition_set) gained = {0};
-    ARRAY_EACH(ref, &member->target) {
-        if (partition_set_find(&consumer->owned, ref) != NULL) continue;
-        *ARRAY_PUSH(&gained) = (struct partition_ref){ref->topic_id, ref->index, member->epoch};
+    ARRAY_EACH(key, &member->target) {
+        if (partition_set_find(&consumer->owned, key) != NULL) continue;
+        *ARRAY_PUSH(&gained) = (struct partition_key){key->topic_id, key->index, member->epoch};
     }
     if (gained.count > 0) {
         partition_set_replace(&member->assigned, partition_set_union(&member->assigned, &gained));
@@ -155,7 +156,7 @@ void consumer_park(struct step *step, struct group *group, struct member *member
     member->deadline_ms = 0;
     member->progress = PROGRESS_STABLE;
     member->epoch = EPOCH_AWAY;
-    ARRAY_EACH(ref, &member->assigned) ref->epoch = 0;
+    ARRAY_EACH(key, &member->assigned) key->epoch = 0;
     records_put_current(step, group, member);
 }
 
@@ -190,7 +191,7 @@ void consumer_after_evictions(struct step *step, struct group *group) {
 void consumer_expire(struct step *step, struct group *group) {
     bool has_evicted = false;
     int64_t due_ms = GROUP_NEVER;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         int64_t end_ms = member->expires_ms;
         if (member->deadline_ms != 0) end_ms = MIN(end_ms, member->deadline_ms);
         if (end_ms > step->now_ms) {
@@ -210,9 +211,9 @@ void consumer_expire(struct step *step, struct group *group) {
 
 void consumer_derive(struct step *step, struct group *group) {
     struct partition_set *owned = &group->consumer.owned;
-    TABLE_EACH(member, group->members) {
-        ARRAY_EACH(ref, &member->assigned) *ARRAY_PUSH(owned) = *ref;
-        ARRAY_EACH(ref, &member->revoking) *ARRAY_PUSH(owned) = *ref;
+    MAP_EACH(member, group->members) {
+        ARRAY_EACH(key, &member->assigned) *ARRAY_PUSH(owned) = *key;
+        ARRAY_EACH(key, &member->revoking) *ARRAY_PUSH(owned) = *key;
         subscription_assume_screened(step, member);
         if (member->progress == PROGRESS_REVOKING) consumer_set_deadline(step, group, member);
     }

@@ -1,3 +1,4 @@
+/* ConsumerGroupHeartbeat. See consumer.h. */
 #include "group/assignor.h"
 #include "group/bridge.h"
 #include "group/consumer.h"
@@ -171,7 +172,7 @@ static bool update_member(struct step *step, struct group *group, struct member 
     }
     struct bytes regex = request->subscribed_topic_regex;
     if (is_join || !bytes_is_null(regex)) {
-        bool is_new = field_set(&member->regex, regex.size > 0 ? regex : bytes_of(NULL));
+        bool is_new = bytes_assign(&member->regex, regex.size > 0 ? regex : bytes_of(NULL));
         if (is_new) member->screened.is_known = false;
         moves_target |= is_new;
     }
@@ -185,10 +186,11 @@ static bool update_member(struct step *step, struct group *group, struct member 
         is_changed |= member->rebalance_timeout_ms != request->rebalance_timeout_ms;
         member->rebalance_timeout_ms = request->rebalance_timeout_ms;
     }
-    if (!bytes_is_null(request->rack_id))
-        is_changed |= field_set(&member->rack_id, request->rack_id);
-    is_changed |= field_set(&member->client_id, call->client_id);
-    is_changed |= field_set(&member->client_host, call->client_host);
+    if (!bytes_is_null(request->rack_id)) {
+        is_changed |= bytes_assign(&member->rack_id, request->rack_id);
+    }
+    is_changed |= bytes_assign(&member->client_id, call->client_id);
+    is_changed |= bytes_assign(&member->client_host, call->client_host);
     if (is_changed) records_put_member(step, group, member);
     return moves_target;
 }

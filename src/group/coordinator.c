@@ -55,8 +55,9 @@ static struct topic_facts_list list_topics(struct topic_directory *directory, st
 static void note_topic_change(struct topics_watcher *watcher, struct topic *before,
                               struct topic *after) {
     struct driver_context *context = &CONTAINER_OF(watcher, struct groups, watcher)->context;
-    if (before != NULL && after != NULL && before->partition_count == after->partition_count)
+    if (before != NULL && after != NULL && before->partition_count == after->partition_count) {
         return;
+    }
     atomic_fetch_add(&context->topics_version, 1);
     if (after != NULL) return;
     atomic_fetch_add(&context->deletion_count, 1);
@@ -74,8 +75,8 @@ static bool attach_topic(struct groups *groups) {
     return true;
 }
 
-/* No shard starts its members' timeouts until all are read, since their heartbeats wait for that.
- */
+/* No shard starts its members' timeouts until all are read, since their heartbeats wait for
+ * that. */
 static void run_job(void *argument) {
     struct groups *groups = argument;
     if (!attach_topic(groups)) return;
@@ -182,18 +183,24 @@ static void finish_creation(struct task *task) {
     if (stopped != NULL) job_stop(&groups->context.job, stopped);
 }
 
-void groups_await(struct groups *groups, struct task *task) {
+/* True if the caller must create the topic. */
+static bool add_waiter(struct groups *groups, struct task *task) {
     LOCK_SCOPE(&groups->mutex);
     if (groups_is_ready(groups)) {
         executor_post(groups->context.host.executor, task);
-        return;
+        return false;
     }
     list_append(&groups->waiters, &task->link);
     if (groups->is_creating || groups_have_topic(groups)) {
         job_request(&groups->context.job); /* Someone else may have created it. */
-        return;
+        return false;
     }
     groups->is_creating = true;
+    return true;
+}
+
+void groups_await(struct groups *groups, struct task *task) {
+    if (!add_waiter(groups, task)) return;
     groups->created = task_on(TASK_ON_WORKER, finish_creation);
     groups->creation =
         (struct topic_change){.kind = TOPIC_ENSURE, .name = bytes_of(TOPIC_CONSUMER_OFFSETS)};
@@ -237,6 +244,14 @@ bool groups_write_marker(struct groups *groups, int32_t partition, const struct 
     return shard_driver_write_marker(groups->drivers[partition], marker);
 }
 
+void groups_resign(struct groups *groups, int32_t partition) {
+    shard_driver_resign(groups->drivers[partition]);
+}
+
+struct partition *groups_log(const struct groups *groups, int32_t partition) {
+    return topic_partition(groups->context.topic, partition);
+}
+
 void groups_copy_offsets(struct groups *groups, struct bytes id, struct group_lags *out) {
     if (!groups_is_ready(groups)) return;
     if (!bytes_is_null(id)) {
@@ -252,6 +267,10 @@ bool groups_save_offsets(struct groups *groups, struct snapshot *snapshot) {
     int32_t count = groups_partition_count(groups);
     for (int32_t i = 0; i < count; i++) is_whole &= shard_driver_save(groups->drivers[i], snapshot);
     return is_whole;
+}
+
+bool groups_save_offsets_in(struct groups *groups, int32_t partition, struct snapshot *snapshot) {
+    return shard_driver_save(groups->drivers[partition], snapshot);
 }
 
 bool groups_restore_offsets(struct groups *groups, const struct offsets_restore *restore) {

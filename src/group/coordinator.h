@@ -14,6 +14,7 @@
 struct group_lags;
 struct groups;
 struct offsets_restore;
+struct partition;
 struct snapshot;
 struct store;
 struct topics;
@@ -67,13 +68,22 @@ void groups_abandon(struct groups *groups, int32_t partition, struct group_call 
 MUST_USE bool groups_write_marker(struct groups *groups, int32_t partition,
                                   const struct marker *marker);
 
-/* For group/lag.h. */
+/* In a cluster, before the broker gives up a partition of the offsets topic. It needs a ready
+ * coordinator. Once it has adopted one, call groups_prepare. */
+void groups_resign(struct groups *groups, int32_t partition);
+
+/* The log of a partition. It needs a ready coordinator. */
+struct partition *groups_log(const struct groups *groups, int32_t partition);
+
+/* Adds the offsets of one group, or of all if `id` is null, for group_lags_finish to measure. */
 void groups_copy_offsets(struct groups *groups, struct bytes id, struct group_lags *out);
 
 /* These need a ready coordinator, and are false if a partition that they need is not loaded. The
- * first adds the committed offsets of its topics to a snapshot that is being made. What the second
- * writes is durable after a store_await; see group/saved.h. */
+ * first two add the committed offsets of its topics to a snapshot that is being made. What the
+ * third writes is durable after a store_await; see group/saved.h. */
 MUST_USE bool groups_save_offsets(struct groups *groups, struct snapshot *snapshot);
+MUST_USE bool groups_save_offsets_in(struct groups *groups, int32_t partition,
+                                     struct snapshot *snapshot);
 MUST_USE bool groups_restore_offsets(struct groups *groups, const struct offsets_restore *restore);
 
 void groups_write_metrics(struct groups *groups, struct writer *page);

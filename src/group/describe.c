@@ -7,6 +7,7 @@
 #include <strings.h>
 
 enum { MEMBER_TYPE_CLASSIC = 0, MEMBER_TYPE_CONSUMER = 1 };
+enum { NOT_FOUND_VERSION = 6 }; /* Before it, DescribeGroups shows a missing group only as Dead. */
 
 static enum kafka_error check_described(const struct group *group, enum group_type type,
                                         struct group_call *call) {
@@ -26,7 +27,7 @@ enum kafka_error describe_classic(const struct group *group, struct group_call *
     enum kafka_error error = check_described(group, GROUP_CLASSIC, call);
     if (error != KAFKA_NONE) {
         out->group_state = bytes_of("Dead");
-        return call->version >= 6 ? error : KAFKA_NONE;
+        return call->version >= NOT_FOUND_VERSION ? error : KAFKA_NONE;
     }
     const struct classic_group *classic = &group->classic;
     struct arena *arena = call->arena;
@@ -35,7 +36,7 @@ enum kafka_error describe_classic(const struct group *group, struct group_call *
     out->protocol_type = arena_copy(arena, classic->protocol_type);
     if (is_stable) out->protocol_data = arena_copy(arena, classic->protocol);
     out->members.items = describe_groups_response_member_array(arena, group_member_count(group));
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         struct describe_groups_response_member *shown = &out->members.items[out->members.count++];
         shown->member_id = arena_copy(arena, member->id);
         shown->group_instance_id = arena_copy(arena, member->instance_id);
@@ -77,7 +78,7 @@ enum kafka_error describe_consumer(struct step *step, const struct group *group,
     out->assignor_name = bytes_of(assignor_name(assignor_vote(group)));
     out->members.items =
         consumer_group_describe_response_member_array(arena, group_member_count(group));
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         struct bytes *names = ARENA_ARRAY(arena, struct bytes, member->topic_names.count);
         for (size_t i = 0; i < member->topic_names.count; i++) {
             names[i] = arena_copy(arena, member->topic_names.items[i]);
@@ -134,7 +135,7 @@ enum kafka_error describe_all(const struct shard *shard, struct group_call *call
     struct filter states = {request->states_filter.items, request->states_filter.count};
     struct filter types = {request->types_filter.items, request->types_filter.count};
     out->groups.items = list_groups_response_group_array(call->arena, shard->stats.group_count);
-    TABLE_EACH(group, shard->groups) {
+    MAP_EACH(group, shard->groups) {
         bool is_classic = group->type == GROUP_CLASSIC;
         const char *type = is_classic ? "classic" : "consumer";
         const char *state =

@@ -4,7 +4,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 void step_answer(struct step *step, struct group_call *call, enum kafka_error error) {
     if (call->held_at != NULL) *call->held_at = NULL;
@@ -66,7 +65,7 @@ void group_clear_classic(struct group *group) {
     struct classic_group *classic = &group->classic;
     struct invitation *first = classic->invitations;
     HASH_CLEAR(hh, classic->invitations);
-    TABLE_EACH(invitation, first) {
+    MAP_EACH(invitation, first) {
         bytes_free(&invitation->id);
         mem_free(invitation);
     }
@@ -75,12 +74,17 @@ void group_clear_classic(struct group *group) {
     *classic = (struct classic_group){0};
 }
 
-void group_clear_consumer(struct group *group) {
-    struct consumer_group *consumer = &group->consumer;
-    ARRAY_EACH(matches, &consumer->matches) {
+void group_forget_matches(struct group *group) {
+    ARRAY_EACH(matches, &group->consumer.matches) {
         bytes_free(&matches->regex);
         ARRAY_DEINIT(&matches->topics);
     }
+    group->consumer.matches.count = 0;
+}
+
+void group_clear_consumer(struct group *group) {
+    struct consumer_group *consumer = &group->consumer;
+    group_forget_matches(group);
     ARRAY_DEINIT(&consumer->matches);
     ARRAY_DEINIT(&consumer->owned);
     *consumer = (struct consumer_group){0};
@@ -141,11 +145,11 @@ enum kafka_error group_check_room(const struct shard *shard, const struct group 
         return KAFKA_GROUP_MAX_SIZE_REACHED;
     }
     size_t total = new_bytes;
-    TABLE_EACH(each, group->members) {
+    MAP_EACH(each, group->members) {
         /* In a consumer group, the key of each member's record repeats the group's id. */
         if (each != member) total += group->id.size + member_bytes(each);
     }
-    TABLE_EACH(invitation, group->classic.invitations) total += invitation->id.size;
+    MAP_EACH(invitation, group->classic.invitations) total += invitation->id.size;
     return total > GROUP_BYTES_MAX ? KAFKA_GROUP_MAX_SIZE_REACHED : KAFKA_NONE;
 }
 
@@ -201,13 +205,13 @@ void member_remove(struct shard *shard, struct group *group, struct member *memb
 
 void member_rename(struct group *group, struct member *member, struct bytes id) {
     HASH_DEL(group->members, member);
-    field_set(&member->id, id);
+    bytes_assign(&member->id, id);
     HASH_ADD_KEYPTR(hh, group->members, member->id.data, member->id.size, member);
 }
 
 void member_set_instance(struct group *group, struct member *member, struct bytes instance_id) {
     if (!bytes_is_null(member->instance_id)) HASH_DELETE(instance_hh, group->instances, member);
-    field_set(&member->instance_id, instance_id);
+    bytes_assign(&member->instance_id, instance_id);
     if (bytes_is_null(instance_id)) return;
     HASH_ADD_KEYPTR(instance_hh, group->instances, member->instance_id.data, instance_id.size,
                     member);
@@ -252,7 +256,7 @@ struct bytes member_metadata(const struct member *member, struct bytes protocol)
 }
 
 static bool all_have_protocol(const struct group *group, struct bytes protocol) {
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (member_is_classic(member) && bytes_is_null(member_metadata(member, protocol))) {
             return false;
         }
@@ -274,37 +278,4 @@ bool protocols_equal(struct protocols a, struct protocols b) {
         if (!bytes_equal(a.items[i].metadata, b.items[i].metadata)) return false;
     }
     return true;
-}
-
-bool field_set(struct bytes *field, struct bytes value) {
-    if (bytes_is_null(*field) == bytes_is_null(value) && bytes_equal(*field, value)) return false;
-    struct bytes copy = bytes_copy(value);
-    bytes_free(field);
-    *field = copy;
-    return true;
-}
-
-static int compare_names(const void *a, const void *b) {
-    return bytes_compare(*(const struct bytes *)a, *(const struct bytes *)b);
-}
-
-void names_sort(struct names *names) {
-    if (names->count < 2) return;
-    qsort(names->items, names->count, sizeof *names->items, compare_names);
-    size_t kept = 1;
-    for (size_t i = 1; i < names->count; i++) {
-        if (bytes_equal(names->items[kept - 1], names->items[i])) continue;
-        names->items[kept++] = names->items[i];
-    }
-    names->count = kept;
-}
-
-bool names_contain(const struct names *names, struct bytes name) {
-    return names->count > 0 &&
-           bsearch(&name, names->items, names->count, sizeof name, compare_names) != NULL;
-}
-
-void names_free(struct names *names) {
-    ARRAY_EACH(name, names) bytes_free(name);
-    ARRAY_DEINIT(names);
 }

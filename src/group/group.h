@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "group/names.h"
 #include "group/offset_table.h"
 #include "group/partition_set.h"
 #include "group/shard.h"
@@ -27,10 +28,6 @@ enum { EPOCH_JOIN = 0, EPOCH_LEAVE = -1, EPOCH_AWAY = -2 };
 struct protocols {
     struct join_group_request_protocol *items;
     size_t count;
-};
-
-struct names {
-    ARRAY_FIELDS(struct bytes);
 };
 
 /* Existing topics, sorted by id. Their names are left null. */
@@ -165,14 +162,10 @@ struct step {
     struct writer key, value;
 };
 
-/* These declare their variable. The body may remove that item, and no other. */
-// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here.
-#define TABLE_EACH(each, table)                                                                    \
-    for (__typeof__(*(table)) *each = (table), *each##_next = NULL;                                \
-         each != NULL && (each##_next = each->hh.next, true); each = each##_next)
-// NOLINTEND(bugprone-macro-parentheses)
-
+/* Ends a call, held or not. The driver sends the answer. */
 void step_answer(struct step *step, struct group_call *call, enum kafka_error error);
+
+/* Sets the call's error and message, and returns the error. */
 PRINTF_LIKE(3)
 enum kafka_error call_refuse(struct group_call *call, enum kafka_error error, const char *format,
                              ...);
@@ -180,16 +173,18 @@ enum kafka_error call_refuse(struct group_call *call, enum kafka_error error, co
 struct group *group_find(const struct shard *shard, struct bytes id);
 struct group *group_add(struct shard *shard, struct bytes id); /* Classic and Empty. */
 
-/* For a call's group that does not exist yet. NULL, with `call->error` set, if the shard is full.
- */
+/* For a call's group that does not exist yet. NULL, with `call->error` set, if max.groups or
+ * group.memory.bytes leaves no room for it. */
 struct group *group_create(struct step *step, struct group_call *call);
 
 /* Drops the members, none of them held, and starts afresh as `type`. The offsets stay. */
 void group_reset(struct shard *shard, struct group *group, enum group_type type);
 void group_clear_classic(struct group *group);
 void group_clear_consumer(struct group *group);
+void group_forget_matches(struct group *group);              /* Of its regexes. */
 void group_remove(struct shard *shard, struct group *group); /* It has no pending offsets. */
 
+/* Has its timeouts looked at, at that time or before. */
 void group_wake_by(struct shard *shard, struct group *group, int64_t due_ms);
 
 static inline size_t group_member_count(const struct group *group) {
@@ -235,14 +230,3 @@ struct bytes member_metadata(const struct member *member, struct bytes protocol)
 struct bytes group_common_protocol(const struct group *group, struct protocols protocols);
 
 bool protocols_equal(struct protocols a, struct protocols b);
-
-/* Makes `*field` own a copy of `value`. True if that changed it. */
-bool field_set(struct bytes *field, struct bytes value);
-
-/* Sorts borrowed names and drops repeats. */
-void names_sort(struct names *names);
-bool names_contain(const struct names *names, struct bytes name);
-void names_free(struct names *names); /* For owned names. */
-static inline void names_cleanup(struct names *names) {
-    ARRAY_DEINIT(names);
-}

@@ -1,6 +1,5 @@
 #include "group/lag.h"
 
-#include "group/coordinator.h"
 #include "group/group.h"
 #include "partition/partition.h"
 #include "partition/topics.h"
@@ -29,14 +28,15 @@ static void copy_group(const struct group *group, struct group_lags *out) {
         .member_count = group_member_count(group),
         .items = ARENA_ARRAY(&out->arena, struct topic_lag, group->offsets.count),
     };
-    ARRAY_EACH(offsets, &group->offsets)
+    ARRAY_EACH(offsets, &group->offsets) {
         copy.items[copy.count++] = copy_topic(offsets, &out->arena);
+    }
     *ARRAY_PUSH(out) = copy;
 }
 
 void group_lags_copy(const struct shard *shard, struct bytes id, struct group_lags *out) {
     if (bytes_is_null(id)) {
-        TABLE_EACH(group, shard->groups) copy_group(group, out);
+        MAP_EACH(group, shard->groups) copy_group(group, out);
         return;
     }
     const struct group *group = group_find(shard, id);
@@ -74,14 +74,9 @@ static int compare_ids(const void *a, const void *b) {
     return bytes_compare(((const struct group_lag *)a)->id, ((const struct group_lag *)b)->id);
 }
 
-/* The offsets are taken before the logs' ends, so that no commit seems to be ahead of its log. */
-struct group_lags group_lags_measure(struct groups *groups, struct topics *topics,
-                                     struct bytes id) {
-    struct group_lags lags = {0};
-    groups_copy_offsets(groups, id, &lags);
-    ARRAY_EACH(group, &lags) measure_group(group, topics);
-    if (lags.count > 1) qsort(lags.items, lags.count, sizeof *lags.items, compare_ids);
-    return lags;
+void group_lags_finish(struct group_lags *lags, struct topics *topics) {
+    ARRAY_EACH(group, lags) measure_group(group, topics);
+    if (lags->count > 1) qsort(lags->items, lags->count, sizeof *lags->items, compare_ids);
 }
 
 void group_lags_cleanup(struct group_lags *lags) {

@@ -51,9 +51,9 @@ struct group_lags {
     struct arena arena;
 };
 
-/* The group `id`, if it exists, or every group if `id` is null. Groups that are not loaded yet, or
- * cannot be, are left out. An offset shows once it is accepted, a moment before it is durable. */
-struct group_lags group_lags_measure(struct groups *groups, struct topics *topics, struct bytes id);
+/* Measures offsets that were copied, here or on other brokers. The logs' ends must be no older than
+ * the copy, so that no commit seems to be ahead of its log. */
+void group_lags_finish(struct group_lags *lags, struct topics *topics);
 void group_lags_cleanup(struct group_lags *lags);
 
 /* For a shard's driver, under its lock. Adds the offsets to `out`, with nothing measured yet. */

@@ -18,12 +18,12 @@ void group_count_members(struct shard *shard, struct group *group) {
     size_t bytes = 0;
     size_t topic_count = 0;
     size_t partition_count = group->consumer.owned.count;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         bytes += sizeof *member + member_bytes(member) + member->assignment.size;
         topic_count += member->topics.count + member->screened.topics.count;
         partition_count += member->target.count + member->assigned.count + member->revoking.count;
     }
-    TABLE_EACH(invitation, group->classic.invitations) {
+    MAP_EACH(invitation, group->classic.invitations) {
         bytes += sizeof *invitation + invitation->id.size;
     }
     ARRAY_EACH(matches, &group->consumer.matches) {
@@ -32,7 +32,7 @@ void group_count_members(struct shard *shard, struct group *group) {
     }
     bytes += group->classic.protocol_type.size + group->classic.protocol.size +
              topic_count * sizeof(struct topic_facts) +
-             partition_count * sizeof(struct partition_ref);
+             partition_count * sizeof(struct partition_key);
     recount(shard, &group->counted_member_bytes, bytes);
 }
 

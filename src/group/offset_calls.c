@@ -1,3 +1,4 @@
+/* The calls that commit, fetch and delete a group's offsets. See offsets.h. */
 #include "group/memory.h"
 #include "group/offsets.h"
 #include "group/records.h"
@@ -5,7 +6,9 @@
 enum {
     MEMBER_EPOCH_VERSION = 9,     /* Of OffsetCommit. */
     TXN_MEMBER_EPOCH_VERSION = 6, /* Of TxnOffsetCommit. */
-    OFFSET_RECORD_BYTES = 80,     /* Apart from its strings, at most. */
+    TOPIC_ID_VERSION = 10,        /* Of OffsetCommit and OffsetFetch. */
+    TXN_TOPIC_ID_VERSION = 6,
+    OFFSET_RECORD_BYTES = 80, /* Apart from its strings, at most. */
     REPEATED_METADATA_BYTES_MAX = MIB,
 };
 
@@ -45,7 +48,8 @@ struct commit {
 static void resolve_commit(struct step *step, struct commit *commit) {
     const struct offset_commit_request *request = commit->request;
     struct arena *arena = commit->call->arena;
-    bool has_ids = commit->call->version >= (commit->is_transactional ? 6 : 10);
+    bool has_ids = commit->call->version >=
+                   (commit->is_transactional ? TXN_TOPIC_ID_VERSION : TOPIC_ID_VERSION);
     commit->metadata_bytes_max = (size_t)step->shard->config->offset_metadata_bytes_max;
     commit->topics = ARENA_ARRAY(arena, struct topic_facts, request->topics.count);
     commit->response->topics.items =
@@ -102,16 +106,16 @@ static enum kafka_error check_classic_committer(struct step *step, struct group 
     return KAFKA_NONE;
 }
 
-/* Whether the member has held every partition that would be stored since the epoch that it names.
- */
+/* Whether the member has held every partition that would be stored since the epoch that it
+ * names. */
 static bool has_held_since(const struct member *member, const struct commit *commit) {
     const struct offset_commit_request *request = commit->request;
     for (size_t i = 0; i < request->topics.count; i++) {
         ARRAY_EACH(partition, &request->topics.items[i].partitions) {
             if (!has_partition(&commit->topics[i], partition->partition_index)) continue;
             if (partition->committed_metadata.size > commit->metadata_bytes_max) continue;
-            struct partition_ref wanted = {commit->topics[i].id, partition->partition_index};
-            const struct partition_ref *held = partition_set_find(&member->assigned, &wanted);
+            struct partition_key wanted = {commit->topics[i].id, partition->partition_index};
+            const struct partition_key *held = partition_set_find(&member->assigned, &wanted);
             if (held == NULL) held = partition_set_find(&member->revoking, &wanted);
             if (held == NULL || held->epoch > request->generation_id_or_member_epoch) return false;
         }
@@ -161,7 +165,7 @@ static enum kafka_error commit_one(struct step *step, struct group *group,
                                    const struct commit *commit, const struct topic_facts *topic,
                                    const struct offset_commit_request_partition *partition) {
     struct shard *shard = step->shard;
-    if (partition->committed_metadata.size > (size_t)shard->config->offset_metadata_bytes_max) {
+    if (partition->committed_metadata.size > commit->metadata_bytes_max) {
         return KAFKA_OFFSET_METADATA_TOO_LARGE;
     }
     if (!shard_has_room(shard, ROOM_TO_GROW) &&
@@ -291,7 +295,8 @@ enum kafka_error offsets_fetch(struct step *step, struct group *group, struct gr
     size_t metadata_bytes = 0;
     ARRAY_EACH(asked, &request->topics) {
         struct topic_facts topic;
-        error = find_topic(step, call->version >= 10, asked->name, asked->topic_id, &topic);
+        error = find_topic(step, call->version >= TOPIC_ID_VERSION, asked->name, asked->topic_id,
+                           &topic);
         struct offset_fetch_response_group_topic answer = {
             .name = asked->name,
             .topic_id = asked->topic_id,

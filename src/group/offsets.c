@@ -134,7 +134,7 @@ struct interests offsets_interests(struct step *step, const struct group *group)
     struct interests out = {0};
     const struct classic_group *classic = &group->classic;
     bool has_consumers = bytes_equal(classic->protocol_type, CONSUMER_PROTOCOL_TYPE);
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         if (group->type == GROUP_CONSUMER) {
             add_consumer_interests(step, member, &out.names);
             continue;

@@ -6,9 +6,9 @@
 
 enum side { ONLY_A = 1, BOTH = 2, ONLY_B = 4 };
 
-static int compare_refs(const void *left, const void *right) {
-    const struct partition_ref *a = left;
-    const struct partition_ref *b = right;
+static int compare_keys(const void *left, const void *right) {
+    const struct partition_key *a = left;
+    const struct partition_key *b = right;
     int order = memcmp(a->topic_id.bytes, b->topic_id.bytes, sizeof a->topic_id.bytes);
     return order != 0 ? order : (a->index > b->index) - (a->index < b->index);
 }
@@ -21,37 +21,37 @@ void partition_set_replace(struct partition_set *set, struct partition_set next)
 void partition_set_push(struct partition_set *set, struct uuid topic_id, const int32_t *indexes,
                         size_t count) {
     for (size_t i = 0; i < count; i++) {
-        *ARRAY_PUSH(set) = (struct partition_ref){.topic_id = topic_id, .index = indexes[i]};
+        *ARRAY_PUSH(set) = (struct partition_key){.topic_id = topic_id, .index = indexes[i]};
     }
 }
 
 void partition_set_sort(struct partition_set *set) {
     if (set->count < 2) return;
-    qsort(set->items, set->count, sizeof *set->items, compare_refs);
+    qsort(set->items, set->count, sizeof *set->items, compare_keys);
     size_t kept = 1;
     for (size_t i = 1; i < set->count; i++) {
-        if (compare_refs(&set->items[kept - 1], &set->items[i]) == 0) continue;
+        if (compare_keys(&set->items[kept - 1], &set->items[i]) == 0) continue;
         set->items[kept++] = set->items[i];
     }
     set->count = kept;
 }
 
-const struct partition_ref *partition_set_find(const struct partition_set *set,
-                                               const struct partition_ref *wanted) {
+const struct partition_key *partition_set_find(const struct partition_set *set,
+                                               const struct partition_key *wanted) {
     if (set->count == 0) return NULL;
-    return bsearch(wanted, set->items, set->count, sizeof *set->items, compare_refs);
+    return bsearch(wanted, set->items, set->count, sizeof *set->items, compare_keys);
 }
 
 size_t partition_set_overlap(const struct partition_set *a, const struct partition_set *b) {
     size_t count = 0;
-    ARRAY_EACH(ref, a) count += partition_set_find(b, ref) != NULL;
+    ARRAY_EACH(key, a) count += partition_set_find(b, key) != NULL;
     return count;
 }
 
 bool partition_set_equal(const struct partition_set *a, const struct partition_set *b) {
     if (a->count != b->count) return false;
     for (size_t i = 0; i < a->count; i++) {
-        if (compare_refs(&a->items[i], &b->items[i]) != 0) return false;
+        if (compare_keys(&a->items[i], &b->items[i]) != 0) return false;
     }
     return true;
 }
@@ -62,7 +62,7 @@ static struct partition_set merge(const struct partition_set *a, const struct pa
     size_t i = 0;
     size_t j = 0;
     while (i < a->count) {
-        int order = j < b->count ? compare_refs(&a->items[i], &b->items[j]) : -1;
+        int order = j < b->count ? compare_keys(&a->items[i], &b->items[j]) : -1;
         enum side side = order < 0 ? ONLY_A : order == 0 ? BOTH : ONLY_B;
         if (sides & side) *ARRAY_PUSH(&out) = order <= 0 ? a->items[i] : b->items[j];
         i += order <= 0;

@@ -4,14 +4,14 @@
 #include "base/array.h"
 #include "base/uuid.h"
 
-struct partition_ref {
+struct partition_key {
     struct uuid topic_id;
     int32_t index;
     int32_t epoch; /* In a member's assignment, the epoch at which it got this. Never compared. */
 };
 
 struct partition_set {
-    ARRAY_FIELDS(struct partition_ref);
+    ARRAY_FIELDS(struct partition_key);
 };
 
 static inline void partition_set_cleanup(struct partition_set *set) {
@@ -26,8 +26,8 @@ void partition_set_push(struct partition_set *set, struct uuid topic_id, const i
                         size_t count);
 void partition_set_sort(struct partition_set *set);
 
-const struct partition_ref *partition_set_find(const struct partition_set *set,
-                                               const struct partition_ref *wanted);
+const struct partition_key *partition_set_find(const struct partition_set *set,
+                                               const struct partition_key *wanted);
 
 /* How many of `a` are also in `b`. */
 size_t partition_set_overlap(const struct partition_set *a, const struct partition_set *b);

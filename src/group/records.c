@@ -104,7 +104,7 @@ void records_put_classic(struct step *step, struct group *group) {
         .current_state_timestamp = classic->state_wall_ms,
         .members = {group_metadata_value_member_array(&step->scratch, group_member_count(group))},
     };
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         value.members.items[value.members.count++] = (struct group_metadata_value_member){
             .member_id = member->id,
             .group_instance_id = member->instance_id,
@@ -205,7 +205,7 @@ void records_drop_member(struct step *step, const struct group *group,
 
 void records_drop_group(struct step *step, const struct group *group) {
     if (group->type == GROUP_CONSUMER) {
-        TABLE_EACH(member, group->members) records_drop_member(step, group, member);
+        MAP_EACH(member, group->members) records_drop_member(step, group, member);
         set_group_key(step, RECORD_CONSUMER_TARGET_EPOCH, group);
         add_tombstone(step);
         set_group_key(step, RECORD_CONSUMER_EPOCH, group);

@@ -93,9 +93,9 @@ static bool replay_classic(struct replay *replay, struct error *err) {
         struct join_group_request_protocol protocol = {value.protocol, stored->subscription};
         member_set_instance(group, member, stored->group_instance_id);
         member_set_protocols(member, (struct protocols){&protocol, 1});
-        field_set(&member->client_id, stored->client_id);
-        field_set(&member->client_host, stored->client_host);
-        field_set(&member->assignment, stored->assignment);
+        bytes_assign(&member->client_id, stored->client_id);
+        bytes_assign(&member->client_host, stored->client_host);
+        bytes_assign(&member->assignment, stored->assignment);
         member->session_timeout_ms = stored->session_timeout;
         member->rebalance_timeout_ms =
             stored->rebalance_timeout >= 0 ? stored->rebalance_timeout : stored->session_timeout;
@@ -153,10 +153,10 @@ static bool replay_subscription(struct replay *replay, struct group *group, stru
         return error_set(err, ERR_DAMAGED, "instance %s is repeated", QUOTED(value.instance_id));
     }
     member_set_instance(group, member, value.instance_id);
-    field_set(&member->rack_id, value.rack_id);
-    field_set(&member->client_id, value.client_id);
-    field_set(&member->client_host, value.client_host);
-    field_set(&member->regex, value.topic_regex);
+    bytes_assign(&member->rack_id, value.rack_id);
+    bytes_assign(&member->client_id, value.client_id);
+    bytes_assign(&member->client_host, value.client_host);
+    bytes_assign(&member->regex, value.topic_regex);
     names_free(&member->topic_names);
     ARRAY_EACH(name, &value.topic_names) *ARRAY_PUSH(&member->topic_names) = bytes_copy(*name);
     member->rebalance_timeout_ms = value.rebalance_timeout_ms;
@@ -189,7 +189,7 @@ static void read_current(struct partition_set *set,
     set->count = 0;
     for (size_t i = 0; i < topic_count; i++) {
         for (size_t j = 0; j < topics[i].partitions.count; j++) {
-            *ARRAY_PUSH(set) = (struct partition_ref){
+            *ARRAY_PUSH(set) = (struct partition_key){
                 .topic_id = topics[i].topic_id,
                 .index = topics[i].partitions.items[j],
                 .epoch = j < topics[i].epochs.count ? topics[i].epochs.items[j] : 0,

@@ -1,5 +1,6 @@
 #include "group/saved.h"
 
+#include "group/memory.h"
 #include "group/offsets.h"
 #include "group/records.h"
 
@@ -19,7 +20,7 @@ static void save_topic(const struct group *group, const struct offset_topic *off
 }
 
 void saved_offsets_add(const struct shard *shard, struct snapshot *snapshot) {
-    TABLE_EACH(group, shard->groups) {
+    MAP_EACH(group, shard->groups) {
         ARRAY_EACH(offsets, &group->offsets) save_topic(group, offsets, snapshot);
     }
 }
@@ -60,4 +61,5 @@ void saved_offsets_restore(struct step *step, const struct offsets_restore *rest
         records_allow_cut(step);
         offsets_put(shard, group, name, offset);
     }
+    group_count_offsets(shard, group);
 }

@@ -9,8 +9,8 @@ struct step;
 enum offsets_mode {
     OFFSETS_CHECK,   /* Only tells whether the group has members. */
     OFFSETS_REPLACE, /* Does nothing if it has. */
-    /* Keeps the offsets that are of the topic which has the name now. `topic` need not exist yet.
-     */
+    /* Keeps the offsets that are of the topic which has the name now. `topic` need not exist
+     * yet. */
     OFFSETS_MISSING,
 };
 

@@ -90,10 +90,18 @@ static void abandon(struct step *step, struct group_call *call) {
                     KAFKA_COORDINATOR_NOT_AVAILABLE);
 }
 
+static void resign(struct step *step) {
+    MAP_EACH(group, step->shard->groups) {
+        MAP_EACH(member, group->members) {
+            classic_release(step, group, member, KAFKA_NOT_COORDINATOR);
+        }
+    }
+}
+
 static void sweep(struct step *step) {
     struct shard *shard = step->shard;
     shard->sweep_ms = step->now_ms + shard->config->sweep_interval_ms;
-    TABLE_EACH(group, shard->groups) {
+    MAP_EACH(group, shard->groups) {
         offsets_expire(step, group);
         group_count_offsets(shard, group);
         bool is_unused = group->members == NULL && group->classic.invitations == NULL;
@@ -121,9 +129,9 @@ static void run_timers(struct step *step) {
 
 static void resume(struct step *step) {
     struct shard *shard = step->shard;
-    TABLE_EACH(group, shard->groups) {
+    MAP_EACH(group, shard->groups) {
         shard->sweep_ms = step->now_ms + shard->config->sweep_interval_ms;
-        TABLE_EACH(member, group->members) member_touch(step, group, member);
+        MAP_EACH(member, group->members) member_touch(step, group, member);
         if (group->type == GROUP_CONSUMER) consumer_resume(step, group);
         if (group->classic.state == CLASSIC_STABLE && group->classic.leader == NULL) {
             classic_prepare(step, group, "it was stored without a leader");
@@ -146,12 +154,13 @@ void shard_step(struct shard *shard, const struct group_event *event, struct gro
     case GROUP_EVENT_TIMER: run_timers(&step); break;
     case GROUP_EVENT_LOADED: resume(&step); break;
     case GROUP_EVENT_TOPIC_DELETED:
-        TABLE_EACH(group, shard->groups) {
+        MAP_EACH(group, shard->groups) {
             offsets_delete_orphans(&step, group);
             group_count_offsets(shard, group);
         }
         break;
     case GROUP_EVENT_RESTORE: saved_offsets_restore(&step, event->restore); break;
+    case GROUP_EVENT_RESIGN: resign(&step); break;
     case GROUP_EVENT_MARKER: offsets_end_txn(shard, event->marker); break;
     }
     records_finish(&step);

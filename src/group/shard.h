@@ -79,6 +79,7 @@ enum group_event_kind {
     GROUP_EVENT_TOPIC_DELETED,
     GROUP_EVENT_MARKER, /* The log has taken `marker`. */
     GROUP_EVENT_RESTORE,
+    GROUP_EVENT_RESIGN, /* Another broker takes over. Answers every call that is held. */
 };
 
 struct group_event {

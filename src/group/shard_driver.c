@@ -12,12 +12,15 @@ struct shard_driver {
     struct partition *partition; /* Borrowed from the topic. */
 
     /* The job's own. */
-    bool is_loaded;
     struct shard *replayed; /* Between its load and its first step. */
+    int32_t replayed_epoch;
     int64_t load_due_ms, load_retry_ms;
 
-    struct mutex mutex;  /* RANK_GROUP. Guards the fields below. */
-    struct shard *shard; /* NULL until it is loaded. */
+    struct mutex mutex;        /* RANK_GROUP. Guards the fields below. */
+    struct shard *shard;       /* NULL until it is loaded. */
+    int32_t resigned_epoch;    /* It serves only under a later leader epoch. */
+    struct shard_stats former; /* The totals of the shards that it has resigned. */
+    bool has_failed_load;
     uint64_t deletion_count;
     int64_t asked_ms; /* The job runs by then. */
     /* Offsets after the last record, the last one about members, and the last one known durable. */
@@ -30,6 +33,7 @@ struct shard_driver *shard_driver_new(struct driver_context *context, int32_t in
     driver->index = index;
     driver->partition = topic_partition(context->topic, index);
     driver->asked_ms = GROUP_NEVER;
+    driver->resigned_epoch = -1;
     driver->load_retry_ms = LOAD_RETRY_MS_MIN;
     mutex_init(&driver->mutex, RANK_GROUP);
     return driver;
@@ -42,10 +46,19 @@ void shard_driver_free(struct shard_driver *driver) {
     mem_free(driver);
 }
 
-static bool replay(struct shard_driver *driver, struct shard *shard, struct error *err) {
-    AUTO(view) view = partition_view(driver->partition);
+static bool is_ours_locked(const struct shard_driver *driver, struct log_bounds bounds) {
+    return !bounds.is_away && bounds.leader_epoch > driver->resigned_epoch;
+}
+
+static bool must_load(struct shard_driver *driver, struct log_bounds bounds) {
+    LOCK_SCOPE(&driver->mutex);
+    return driver->shard == NULL && is_ours_locked(driver, bounds);
+}
+
+static bool replay(struct shard_driver *driver, const struct view *view, struct shard *shard,
+                   struct error *err) {
     AUTO(log_scan) scan =
-        log_scan_of(&view, (struct offset_range){view.bounds.start, view.bounds.end});
+        log_scan_of(view, (struct offset_range){view->bounds.start, view->bounds.end});
     while (log_scan_next(&scan, err)) {
         if (job_is_stopping(&driver->context->job)) {
             return error_set(err, ERR_STOPPING, "the broker is stopping");
@@ -57,12 +70,22 @@ static bool replay(struct shard_driver *driver, struct shard *shard, struct erro
 
 void shard_driver_load(struct shard_driver *driver) {
     struct driver_context *context = driver->context;
-    if (driver->is_loaded || clock_now_ms(context->host.clock) < driver->load_due_ms) return;
+    if (!must_load(driver, partition_bounds(driver->partition)) ||
+        clock_now_ms(context->host.clock) < driver->load_due_ms) {
+        return;
+    }
+    AUTO(view) view = partition_view(driver->partition);
+    if (view.bounds.is_away) return;
     struct shard *shard = shard_new(&context->config, context->directory);
     struct error err = {0};
-    driver->is_loaded = replay(driver, shard, &err);
-    if (driver->is_loaded) {
+    bool is_loaded = replay(driver, &view, shard, &err);
+    mutex_lock(&driver->mutex);
+    driver->has_failed_load = !is_loaded;
+    mutex_unlock(&driver->mutex);
+    if (is_loaded) {
         driver->replayed = shard;
+        driver->replayed_epoch = view.bounds.leader_epoch;
+        driver->load_retry_ms = LOAD_RETRY_MS_MIN;
         return;
     }
     shard_free(shard);
@@ -70,6 +93,7 @@ void shard_driver_load(struct shard_driver *driver) {
     logger_error("the groups in %s-%d are unavailable until it can be read: %s",
                  TOPIC_CONSUMER_OFFSETS, driver->index, err.text);
     driver->load_due_ms = clock_now_ms(context->host.clock) + driver->load_retry_ms;
+    if (err.code == ERR_UNAVAILABLE) return; /* The bucket is away. */
     driver->load_retry_ms = MIN(2 * driver->load_retry_ms, LOAD_RETRY_MS_MAX);
 }
 
@@ -171,11 +195,14 @@ static bool step_locked(struct shard_driver *driver, struct group_event event) {
 
 void shard_driver_tend(struct shard_driver *driver) {
     struct driver_context *context = driver->context;
-    if (!driver->is_loaded) {
-        job_request_at(&context->job, driver->load_due_ms * 1000);
+    LOCK_SCOPE(&driver->mutex);
+    if (driver->replayed_epoch <= driver->resigned_epoch) shard_free(TAKE(driver->replayed));
+    if (driver->shard == NULL && driver->replayed == NULL) {
+        if (is_ours_locked(driver, partition_bounds(driver->partition))) {
+            job_request_at(&context->job, driver->load_due_ms * 1000);
+        }
         return;
     }
-    LOCK_SCOPE(&driver->mutex);
     uint64_t deletion_count = atomic_load(&context->deletion_count);
     if (driver->shard == NULL) {
         driver->shard = TAKE(driver->replayed);
@@ -191,6 +218,18 @@ void shard_driver_tend(struct shard_driver *driver) {
     ask_for_timer_locked(driver);
 }
 
+/* A listing is of this broker's groups only. */
+static void refuse_unloaded_locked(const struct shard_driver *driver, struct group_call *call) {
+    if (!is_ours_locked(driver, partition_bounds(driver->partition))) {
+        if (call->kind != GROUP_CALL_LIST) call->error = KAFKA_NOT_COORDINATOR;
+    } else if (driver->has_failed_load) {
+        call->error = KAFKA_COORDINATOR_NOT_AVAILABLE;
+        call->message = "The broker cannot read the group's log.";
+    } else {
+        call->error = KAFKA_COORDINATOR_LOAD_IN_PROGRESS;
+    }
+}
+
 bool shard_driver_submit(struct shard_driver *driver, struct group_call *call) {
     struct group_event event = {.kind = GROUP_EVENT_CALL, .call = call};
     if (call->kind == GROUP_CALL_JOIN ||
@@ -199,11 +238,33 @@ bool shard_driver_submit(struct shard_driver *driver, struct group_call *call) {
     }
     LOCK_SCOPE(&driver->mutex);
     if (driver->shard == NULL) {
-        call->error = KAFKA_COORDINATOR_NOT_AVAILABLE;
-        call->message = "The broker cannot read the group's log.";
+        refuse_unloaded_locked(driver, call);
+        return true;
+    }
+    if (call->txn_guard_end != 0 &&
+        partition_guard_txn(driver->partition, call->producer.id, call->producer.epoch)
+                .marker_offset >= call->txn_guard_end - 1) {
+        call->error = KAFKA_CONCURRENT_TRANSACTIONS;
         return true;
     }
     return step_locked(driver, event);
+}
+
+static void add_totals(struct shard_stats *sum, struct shard_stats stats) {
+    sum->rebalance_total += stats.rebalance_total;
+    sum->commit_total += stats.commit_total;
+    sum->expired_member_total += stats.expired_member_total;
+    sum->removed_offset_total += stats.removed_offset_total;
+}
+
+void shard_driver_resign(struct shard_driver *driver) {
+    LOCK_SCOPE(&driver->mutex);
+    driver->resigned_epoch = partition_bounds(driver->partition).leader_epoch;
+    if (driver->shard == NULL) return;
+    step_locked(driver, (struct group_event){.kind = GROUP_EVENT_RESIGN});
+    add_totals(&driver->former, shard_stats(driver->shard));
+    shard_free(TAKE(driver->shard));
+    driver->end_offset = driver->members_end_offset = driver->durable_end_offset = 0;
 }
 
 void shard_driver_abandon(struct shard_driver *driver, struct group_call *call) {
@@ -245,15 +306,13 @@ bool shard_driver_restore(struct shard_driver *driver, const struct offsets_rest
 
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total) {
     LOCK_SCOPE(&driver->mutex);
-    if (driver->shard == NULL) return false;
+    add_totals(total, driver->former);
+    if (driver->shard == NULL) return !is_ours_locked(driver, partition_bounds(driver->partition));
     struct shard_stats stats = shard_stats(driver->shard);
     total->group_count += stats.group_count;
     total->member_count += stats.member_count;
     total->offset_count += stats.offset_count;
     total->pending_offset_count += stats.pending_offset_count;
-    total->rebalance_total += stats.rebalance_total;
-    total->commit_total += stats.commit_total;
-    total->expired_member_total += stats.expired_member_total;
-    total->removed_offset_total += stats.removed_offset_total;
+    add_totals(total, stats);
     return true;
 }

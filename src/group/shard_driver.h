@@ -33,6 +33,7 @@ void shard_driver_load(struct shard_driver *driver);
 void shard_driver_tend(struct shard_driver *driver);
 
 /* See coordinator.h. */
+void shard_driver_resign(struct shard_driver *driver);
 MUST_USE bool shard_driver_submit(struct shard_driver *driver, struct group_call *call);
 void shard_driver_abandon(struct shard_driver *driver, struct group_call *call);
 MUST_USE bool shard_driver_write_marker(struct shard_driver *driver, const struct marker *marker);
@@ -45,5 +46,5 @@ MUST_USE bool shard_driver_save(struct shard_driver *driver, struct snapshot *sn
 MUST_USE bool shard_driver_restore(struct shard_driver *driver,
                                    const struct offsets_restore *restore);
 
-/* Adds to `total`. False if the shard is not loaded. */
+/* Adds to `total`. False if the shard is this broker's, and is not loaded. */
 bool shard_driver_add_stats(struct shard_driver *driver, struct shard_stats *total);

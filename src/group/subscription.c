@@ -45,7 +45,7 @@ bool subscription_has_room(const struct group *group, const struct member *membe
     if (group == NULL) return true;
     AUTO(names) regexes = {0};
     *ARRAY_PUSH(&regexes) = regex;
-    TABLE_EACH(each, group->members) {
+    MAP_EACH(each, group->members) {
         if (each != member && each->regex.size > 0) *ARRAY_PUSH(&regexes) = each->regex;
     }
     names_sort(&regexes);
@@ -73,14 +73,6 @@ bool subscription_set_names(struct member *member, const struct bytes *names, si
     return true;
 }
 
-static void forget_matches(struct consumer_group *consumer) {
-    ARRAY_EACH(matches, &consumer->matches) {
-        bytes_free(&matches->regex);
-        ARRAY_DEINIT(&matches->topics);
-    }
-    consumer->matches.count = 0;
-}
-
 static const struct topic_set *matches_of(struct step *step, struct group *group,
                                           struct bytes regex) {
     struct consumer_group *consumer = &group->consumer;
@@ -91,7 +83,7 @@ static const struct topic_set *matches_of(struct step *step, struct group *group
         bool is_current = matches->stamp == stamp && matches->topics_version == version;
         if (is_current && bytes_equal(matches->regex, regex)) return &matches->topics;
     }
-    if (consumer->matches.count > GROUP_REGEX_COUNT_MAX) forget_matches(consumer);
+    if (consumer->matches.count > GROUP_REGEX_COUNT_MAX) group_forget_matches(group);
     struct regex_matches *matches = ARRAY_PUSH(&consumer->matches);
     *matches = (struct regex_matches){bytes_copy(regex), .stamp = stamp, .topics_version = version};
     struct error err;
@@ -126,9 +118,9 @@ bool subscription_screen(struct step *step, struct group *group, struct member *
 void subscription_assume_screened(struct step *step, struct member *member) {
     struct topic_set *topics = &member->screened.topics;
     if (!step->shard->config->has_screens || member->regex.size == 0) return;
-    ARRAY_EACH(ref, &member->target) {
-        if (ref != member->target.items && uuid_equal(ref->topic_id, ref[-1].topic_id)) continue;
-        add_topic(topics, &(struct topic_facts){.id = ref->topic_id});
+    ARRAY_EACH(key, &member->target) {
+        if (key != member->target.items && uuid_equal(key->topic_id, key[-1].topic_id)) continue;
+        add_topic(topics, &(struct topic_facts){.id = key->topic_id});
     }
 }
 
@@ -149,8 +141,9 @@ void subscription_resolve(struct step *step, struct group *group, struct member 
         AUTO(arena) names = {0};
         ARRAY_EACH(matched, &member->screened.topics) {
             struct topic_facts topic;
-            if (directory->find_id(directory, matched->id, &names, &topic))
+            if (directory->find_id(directory, matched->id, &names, &topic)) {
                 add_topic(topics, &topic);
+            }
         }
     } else if (member->regex.size > 0) {
         const struct topic_set *matched = matches_of(step, group, member->regex);
@@ -167,14 +160,14 @@ void subscription_resolve(struct step *step, struct group *group, struct member 
 }
 
 void subscription_resolve_all(struct step *step, struct group *group) {
-    forget_matches(&group->consumer);
+    group_forget_matches(group);
     group->consumer.topics_version = step->event->topics_version;
-    TABLE_EACH(member, group->members) subscription_resolve(step, group, member);
+    MAP_EACH(member, group->members) subscription_resolve(step, group, member);
 }
 
 int64_t subscription_hash(const struct group *group) {
     uint64_t hash = 0;
-    TABLE_EACH(member, group->members) {
+    MAP_EACH(member, group->members) {
         ARRAY_EACH(topic, &member->topics) {
             hash += XXH3_64bits_withSeed(&topic->id, sizeof topic->id,
                                          (uint64_t)topic->partition_count);

@@ -141,20 +141,21 @@ static void note_answer(struct task *task) {
     erasure_unref(erasure);
 }
 
-static bool await_bucket(struct erasure *erasure, const struct history_options *options,
-                         int64_t now_ms) {
+static bool await_bucket(struct erasure *erasure, struct history *history, int64_t now_ms) {
+    const struct history_options *options = &history->options;
+    struct reach *reach = history->reach;
     if (options->tier == NULL) return true;
-    if (options->erase_in_bucket == NULL) {
-        erasure->retry_ms = now_ms + RETRY_MS;
-        return error_set(&erasure->failure, ERR_UNAVAILABLE, "the bucket cannot be erased from");
-    }
     if (!erasure->has_asked) {
         erasure->has_asked = true;
         erasure->is_answered = false;
         erasure->answered = task_on(0, note_answer);
         erasure->request = (struct tier_request){.done = &erasure->answered};
         refcount_add(&erasure->refs);
-        options->erase_in_bucket(options->tier, &erasure->request);
+        if (reach->functions->erase != NULL) {
+            reach->functions->erase(reach, &erasure->request);
+        } else {
+            options->erase_in_bucket(options->tier, &erasure->request);
+        }
     }
     if (!erasure->is_answered) return false;
     erasure->has_asked = false;
@@ -175,7 +176,7 @@ static bool advance(struct erasure *erasure, struct history *history, int64_t no
     switch (erasure->stage) {
     case STAGE_IN_USE: return await_release(erasure, history->options.store);
     case STAGE_FILES: return await_files(erasure, history->options.store);
-    case STAGE_BUCKET: return await_bucket(erasure, &history->options, now_ms);
+    case STAGE_BUCKET: return await_bucket(erasure, history, now_ms);
     case STAGE_RECORD: return drop_record(erasure, history, now_ms);
     case STAGE_OPEN:
     case STAGE_DONE: break;

@@ -1,6 +1,5 @@
 /* Makes a topic of the logs of another, or of a snapshot: a fork, or an undelete. */
 #include "history/internal.h"
-#include "txn/coordinator.h"
 
 struct birth {
     struct history *history;
@@ -50,15 +49,14 @@ static bool create(struct birth *birth, struct error *err) {
 
 static bool copy_source(struct birth *birth, enum copy_mode mode, struct error *err) {
     drafts_cleanup(&birth->drafts);
-    return drafts_add(&birth->drafts, birth->source, 0, birth->source->partition_count, mode, err);
+    return history_copy(birth->history, birth->source, 0, birth->source->partition_count, mode,
+                        &birth->drafts, err);
 }
 
 static bool freeze_source(struct birth *birth, struct error *err) {
-    struct txns *txns = birth->history->options.txns;
-    if (!wait_for_txns(txns, birth->history->clock, err)) return false;
-    bool is_frozen = copy_source(birth, COPY_AND_FREEZE, err);
-    txns_resume(txns);
-    return is_frozen;
+    uint64_t hold = 0;
+    return history_hold_txns(birth->history, &hold, err) &&
+           history_resume_txns(birth->history, hold, copy_source(birth, COPY_AND_FREEZE, err), err);
 }
 
 /* `end` is where the new log ends, apart from the markers of the transactions that it aborts. */

@@ -2,18 +2,33 @@
 #include "base/logger.h"
 #include "base/metrics.h"
 #include "history/erasure.h"
-#include "txn/coordinator.h"
 
 enum { CALL_POLL_MS = 10 };
 
 static const char *const verb_names[HISTORY_VERB_COUNT] = {
     "snapshot", "drop_snapshot", "fork", "rewind", "cut", "delete", "undelete"};
 
+static bool is_in_charge(const struct history *history) {
+    return !topics_catalog(history->options.topics)->is_followed;
+}
+
+bool history_resume_txns(struct history *history, uint64_t hold, bool has_worked,
+                         struct error *err) {
+    struct error unused;
+    struct reach *reach = history->reach;
+    return (hold == 0 || reach->functions->resume_txns(reach, hold, has_worked ? err : &unused)) &&
+           has_worked;
+}
+
 static enum call_status run_verb(struct history *history, struct history_call *call,
                                  struct error *err) {
     bool is_done = false;
     if (history->is_stopping && call->removal == NULL) {
         error_fill(err, ERR_STOPPING, "the broker is stopping");
+        return CALL_FAILED;
+    }
+    if (!is_in_charge(history)) {
+        error_fill(err, ERR_UNAVAILABLE, "another broker is the controller");
         return CALL_FAILED;
     }
     switch (call->verb) {
@@ -77,7 +92,7 @@ static void run(void *context) {
         job_stop(&history->job, stopped);
         return;
     }
-    if (history->is_stopping) {
+    if (history->is_stopping || !is_in_charge(history)) {
         if (history->waiting.count > 0) job_request(&history->job);
         return;
     }
@@ -95,7 +110,10 @@ static void run(void *context) {
 
 static void settle(struct topics_keeper *keeper) {
     struct history *history = CONTAINER_OF(keeper, struct history, keeper);
-    if (TAKE(history->is_keeper_holding)) txns_resume(history->options.txns);
+    struct error err;
+    if (!history_resume_txns(history, TAKE(history->keeper_hold), true, &err)) {
+        logger_warn("an undo snapshot may hold a part of a transaction: %s", err.text);
+    }
     LOCK_SCOPE(&history->mutex);
     history->has_new_snapshots = true;
     job_request(&history->job);
@@ -105,6 +123,8 @@ struct history *history_start(const struct history_options *options) {
     struct history *history = MEM_NEW(struct history);
     history->options = *options;
     history->clock = options->host->clock;
+    history->local_reach = local_reach_of(history->clock, options->groups, options->txns);
+    history->reach = options->reach ?: &history->local_reach.reach;
     history->keeper = (struct topics_keeper){history_keep, settle};
     mutex_init(&history->mutex, RANK_BLOB);
     job_init(&history->job, &(struct job_options){.executor = options->host->executor,
@@ -115,6 +135,10 @@ struct history *history_start(const struct history_options *options) {
     topics_set_keeper(options->topics, &history->keeper);
     job_request(&history->job);
     return history;
+}
+
+void history_take_charge(struct history *history) {
+    job_request(&history->job);
 }
 
 void history_interrupt(struct history *history) {

@@ -12,6 +12,7 @@
 
 struct groups;
 struct history;
+struct reach;
 struct tier;
 struct tier_request;
 struct txns;
@@ -26,10 +27,15 @@ struct history_options {
     struct txns *txns;
     struct tier *tier; /* NULL without a bucket. */
     void (*erase_in_bucket)(struct tier *tier, struct tier_request *request); /* tier_erase. */
+    struct reach *reach; /* A cluster's, or NULL. */
 };
 
 /* From now on the registry's deletions and changes of settings take undo snapshots. */
 struct history *history_start(const struct history_options *options);
+
+/* In a cluster, history is the controller's. This tells it that the catalog is no longer
+ * followed. */
+void history_take_charge(struct history *history);
 
 /* From now on, calls that wait or have not begun end with ERR_STOPPING. For whoever must see its
  * calls end before the broker can stop. */
@@ -133,7 +139,7 @@ struct history_call {
     struct removal *removal;
 };
 
-/* Calls run one at a time, but one that waits for a transaction or for erasure holds up no other.
- */
+/* Calls run one at a time, but one that waits for a transaction or for erasure holds up no
+ * other. */
 void history_submit(struct history *history, struct history_call *call);
 void history_call_deinit(struct history_call *call);

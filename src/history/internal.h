@@ -2,8 +2,8 @@
  * alone, and blocks. */
 #pragma once
 
-#include "group/saved.h"
 #include "history/history.h"
+#include "history/reach.h"
 #include "history/wait.h"
 #include "partition/draft.h"
 #include "partition/partition.h"
@@ -13,14 +13,16 @@ enum { HISTORY_VERB_COUNT = HISTORY_UNDELETE + 1 };
 struct history {
     struct history_options options;
     struct clock *clock;
+    struct local_reach local_reach;
+    struct reach *reach;
     struct job job;
     atomic_bool is_stopping;
     atomic_uint_fast64_t done_counts[HISTORY_VERB_COUNT], dropped_for_space_count, erasure_count;
 
     struct topics_keeper keeper;
-    bool is_keeper_holding; /* The registry's round has a hold on transactions. */
+    uint64_t keeper_hold; /* The hold on transactions that the registry's round has, or 0. */
 
-    struct list waiting; /* Of calls. This and the next are the job's. */
+    struct list waiting; /* Of calls. The fields of this group are the job's. */
     struct list erasures;
     bool has_loaded_erasures;
     bool is_job_stopping;
@@ -44,18 +46,14 @@ MUST_USE bool history_find_snapshot(struct history *history, struct bytes name,
 MUST_USE bool history_find_saved(const struct snapshot *snapshot, struct bytes topic_name,
                                  const struct snapshot_topic **out, struct error *err);
 
-/* A draft for each partition of a topic, or for one. */
-struct drafts {
-    ARRAY_FIELDS(struct log_state);
-};
+/* Sets ERR_CONFLICT, for a topic that went while a call worked on it. Returns false. */
+static inline bool history_fail_deleted(const struct topic *topic, struct error *err) {
+    return error_set(err, ERR_CONFLICT, "topic %s was deleted meanwhile", topic->name);
+}
 
-void drafts_cleanup(struct drafts *drafts);
-
-enum copy_mode { COPY_ONLY, COPY_AND_FREEZE };
-
-/* Adds the partitions from `first` to `end`. Does not block. */
-MUST_USE bool drafts_add(struct drafts *drafts, const struct topic *topic, int32_t first,
-                         int32_t end, enum copy_mode mode, struct error *err);
+/* Adds a draft of each partition from `first` to `end`. ERR_CONFLICT if the topic has gone. */
+MUST_USE bool history_copy(struct history *history, const struct topic *topic, int32_t first,
+                           int32_t end, enum copy_mode mode, struct drafts *out, struct error *err);
 
 /* Rounds the call's time down, and gives for each draft the first offset that came from then on.
  * Fails if the drafts no longer tell how the topic was then. */
@@ -64,13 +62,24 @@ MUST_USE bool history_find_time(struct history *history, struct history_call *ca
 
 PRINTF_LIKE(2) void history_warn(struct history_call *call, const char *format, ...);
 
+/* These are as in reach.h. Any urgent worker may call. */
+
+MUST_USE static inline bool history_hold_txns(struct history *history, uint64_t *hold,
+                                              struct error *err) {
+    return history->reach->functions->hold_txns(history->reach, hold, err);
+}
+
+/* Ends a hold that may be 0. If the work that was done under it failed, that error stays. */
+bool history_resume_txns(struct history *history, uint64_t hold, bool has_worked,
+                         struct error *err);
+
+MUST_USE static inline bool history_await_groups(struct history *history, struct error *err) {
+    return history->reach->functions->await_groups(history->reach, err);
+}
+
 /* offsets.c: the offsets of groups. */
 
-MUST_USE bool history_await_groups(struct history *history, struct error *err);
-MUST_USE bool history_save_offsets(struct history *history, struct snapshot *snapshot,
-                                   struct error *err); /* Does not block. Any thread may call. */
-
-/* OFFSETS_CHECK fails if a group has members. Neither of these blocks. */
+/* OFFSETS_CHECK fails if a group has members. */
 MUST_USE bool history_restore_offsets(struct history *history, struct history_call *call,
                                       const struct saved_offsets *offsets, struct topic_facts topic,
                                       enum offsets_mode mode, struct error *err);

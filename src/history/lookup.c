@@ -29,22 +29,14 @@ bool history_find_saved(const struct snapshot *snapshot, struct bytes topic_name
                                      snapshot->name, QUOTED(topic_name));
 }
 
-void drafts_cleanup(struct drafts *drafts) {
-    ARRAY_EACH(draft, drafts) log_state_deinit(draft);
-    ARRAY_DEINIT(drafts);
-}
-
-bool drafts_add(struct drafts *drafts, const struct topic *topic, int32_t first, int32_t end,
-                enum copy_mode mode, struct error *err) {
-    for (int32_t i = first; i < end; i++) {
-        struct log_state draft;
-        if (mode == COPY_ONLY ? !partition_copy(topic->partitions[i], &draft, err)
-                              : !partition_freeze(topic->partitions[i], &draft, err)) {
-            return error_set(err, ERR_CONFLICT, "topic %s was deleted meanwhile", topic->name);
-        }
-        *ARRAY_PUSH(drafts) = draft;
+bool history_copy(struct history *history, const struct topic *topic, int32_t first, int32_t end,
+                  enum copy_mode mode, struct drafts *out, struct error *err) {
+    struct reach *reach = history->reach;
+    if (reach->functions->copy(reach, topic_partitions(topic, first, end), mode, out, err)) {
+        return true;
     }
-    return true;
+    if (err->code != ERR_NOT_FOUND) return false;
+    return history_fail_deleted(topic, err);
 }
 
 void history_warn(struct history_call *call, const char *format, ...) {

@@ -35,11 +35,15 @@ static struct offset_range purged_range(const struct removal *removal, size_t in
 
 static bool look_at(struct removal *removal, const struct topic *other, bool *is_holder,
                     struct error *err) {
-    for (int32_t i = removal->first; i < MIN(removal->end, other->partition_count); i++) {
+    int32_t end = MIN(removal->end, other->partition_count);
+    AUTO(drafts) drafts = {0};
+    if (end <= removal->first) return true;
+    if (!history_copy(removal->history, other, removal->first, end, COPY_ONLY, &drafts, err)) {
+        return err->code == ERR_CONFLICT; /* It has been deleted. */
+    }
+    for (int32_t i = removal->first; i < end && !*is_holder; i++) {
         size_t index = (size_t)(i - removal->first);
-        AUTO(log_state) state = {0};
-        if (*is_holder) break;
-        if (!partition_copy(other->partitions[i], &state, err)) continue; /* It has been deleted. */
+        AUTO(log_state) state = TAKE(drafts.items[index]);
         struct offset_range offsets = purged_range(removal, index);
         int64_t shared_end = log_state_shared_end(&removal->drafts.items[index], &state);
         if (shared_end == 0) continue;
@@ -106,7 +110,16 @@ bool purge_plan(struct removal *removal, struct error *err) {
     return true;
 }
 
+static bool gather_relatives(struct removal *removal, struct error *err) {
+    struct partition_list all = {0};
+    ARRAY_EACH(relative, &removal->relatives) *ARRAY_PUSH(&all) = relative->partition;
+    bool are_gathered = all.count == 0 || removal_gather(removal, all, err);
+    ARRAY_DEINIT(&all);
+    return are_gathered;
+}
+
 static bool fail_deleted(struct error *err) {
+    if (err->code != ERR_NOT_FOUND) return false;
     return error_set(err, ERR_CONFLICT, "a topic that shares its files was deleted meanwhile");
 }
 
@@ -114,6 +127,7 @@ static bool fail_deleted(struct error *err) {
 bool purge_move_off(struct removal *removal, struct error *err) {
     struct store *store = removal->history->options.store;
     struct blob_move *move = &removal->move;
+    if (!gather_relatives(removal, err)) return false;
     ARRAY_EACH(relative, &removal->relatives) {
         partition_hold_compaction(relative->partition);
         relative->holds_compaction = true;
@@ -132,8 +146,8 @@ bool purge_move_off(struct removal *removal, struct error *err) {
         if (!draft_leave_blobs(&relative->draft, store, move, &is_changed, err)) return false;
         if (is_changed &&
             !partition_replace(relative->partition, &relative->draft, START_KEPT, err)) {
-            return err->code == ERR_NOT_FOUND && fail_deleted(err);
+            return fail_deleted(err);
         }
     }
-    return true;
+    return removal->relatives.count == 0 || removal_keep(removal, err);
 }

@@ -3,15 +3,30 @@
  * the drafts in place. What was appended after the freeze stays. */
 #include "history/removal.h"
 
-#include "txn/coordinator.h"
-
 enum { TXN_PATIENCE_MS = 60 * 1000, ERASURE_PATIENCE_MS = 10 * 60 * 1000 };
 
 static struct partition *partition_at(const struct removal *removal, size_t index) {
     return removal->topic->partitions[removal->first + (int32_t)index];
 }
 
+bool removal_gather(struct removal *removal, struct partition_list partitions, struct error *err) {
+    struct reach *reach = removal->history->reach;
+    if (reach->functions->gather == NULL) return true;
+    ARRAY_EACH(each, &partitions) *ARRAY_PUSH(&removal->gathered) = partition_ref(*each);
+    return reach->functions->gather(reach, partitions, err);
+}
+
+bool removal_keep(struct removal *removal, struct error *err) {
+    struct reach *reach = removal->history->reach;
+    wait_for_sync(removal->history->options.store);
+    return reach->functions->keep == NULL || reach->functions->keep(reach, err);
+}
+
 static void release_logs(struct removal *removal) {
+    struct reach *reach = removal->history->reach;
+    if (removal->gathered.count > 0) reach->functions->scatter(reach, removal->gathered);
+    ARRAY_EACH(each, &removal->gathered) partition_unref(*each);
+    ARRAY_DEINIT(&removal->gathered);
     for (int32_t i = removal->first; removal->holds_compaction && i < removal->end; i++) {
         partition_release_compaction(removal->topic->partitions[i]);
     }
@@ -69,7 +84,8 @@ static bool choose_partitions(struct removal *removal, struct error *err) {
 
 static bool copy_logs(struct removal *removal, enum copy_mode mode, struct error *err) {
     drafts_cleanup(&removal->drafts);
-    return drafts_add(&removal->drafts, removal->topic, removal->first, removal->end, mode, err);
+    return history_copy(removal->history, removal->topic, removal->first, removal->end, mode,
+                        &removal->drafts, err);
 }
 
 static bool restore_groups(struct removal *removal, enum offsets_mode mode, struct error *err) {
@@ -112,8 +128,12 @@ static bool begin(struct removal *removal, struct error *err) {
         return false;
     }
     removal->deadline_ms = clock_now_ms(history->clock) + TXN_PATIENCE_MS;
-    return choose_partitions(removal, err) && copy_logs(removal, COPY_ONLY, err) &&
-           plan(removal, err);
+    if (!choose_partitions(removal, err)) return false;
+    /* A purge measures the files of its blobs, even in a dry run. */
+    bool needs_logs = call->purges || (!call->is_dry_run && call->verb != HISTORY_DELETE);
+    struct partition_list logs = topic_partitions(removal->topic, removal->first, removal->end);
+    return (!needs_logs || removal_gather(removal, logs, err)) &&
+           copy_logs(removal, COPY_ONLY, err) && plan(removal, err);
 }
 
 /* With a hold, a transaction is over in all the drafts or in none. It can do without. */
@@ -123,10 +143,10 @@ static bool freeze(struct removal *removal, struct error *err) {
         partition_hold_compaction(removal->topic->partitions[i]);
     }
     removal->holds_compaction = true;
-    bool has_hold = removal->end - removal->first > 1 &&
-                    wait_for_txns(history->options.txns, history->clock, err);
-    bool is_frozen = copy_logs(removal, COPY_AND_FREEZE, err);
-    if (has_hold) txns_resume(history->options.txns);
+    uint64_t hold = 0;
+    if (removal->end - removal->first > 1) (void)!history_hold_txns(history, &hold, err);
+    bool is_frozen =
+        history_resume_txns(history, hold, copy_logs(removal, COPY_AND_FREEZE, err), err);
     if (is_frozen) wait_for_sync(history->options.store);
     return is_frozen;
 }
@@ -135,16 +155,19 @@ static bool check_stable(const struct removal *removal, struct error *err) {
     for (size_t i = 0; i < removal->drafts.count; i++) {
         const struct history_call *call = removal->call;
         int64_t end = removal->drafts.items[i].offsets.end;
-        int64_t stable = partition_bounds(partition_at(removal, i)).stable;
-        if (stable >= (call->verb == HISTORY_CUT ? call->offsets.end : end)) continue;
+        struct log_bounds bounds = partition_bounds(partition_at(removal, i));
+        int64_t needed = call->verb == HISTORY_CUT ? call->offsets.end : end;
+        if (!bounds.is_away && bounds.stable >= needed) continue;
+        if (bounds.is_away) {
+            return error_set(err, ERR_UNAVAILABLE, "the partition has moved to another broker");
+        }
         if (partition_is_dropped(partition_at(removal, i))) {
-            return error_set(err, ERR_CONFLICT, "topic %s was deleted meanwhile",
-                             removal->topic->name);
+            return history_fail_deleted(removal->topic, err);
         }
         return error_set(err, ERR_BUSY,
                          "a transaction has stayed open from offset %" PRId64 " of partition "
                          "%" PRId32 "; abort it, or try again when it has ended",
-                         stable, removal->first + (int32_t)i);
+                         bounds.stable, removal->first + (int32_t)i);
     }
     return true;
 }
@@ -186,20 +209,19 @@ static bool put_in_place(struct removal *removal, struct error *err) {
             !part->is_changed || partition_replace(partition_at(removal, i),
                                                    &removal->drafts.items[i], part->start, err);
     }
-    if (!is_placed && err->code == ERR_NOT_FOUND) {
-        error_fill(err, ERR_CONFLICT, "topic %s was deleted meanwhile", removal->topic->name);
-    }
+    if (!is_placed && err->code == ERR_NOT_FOUND) history_fail_deleted(removal->topic, err);
     is_placed = is_placed && restore_groups(removal, OFFSETS_REPLACE, err);
     store_uncork(options->store);
     catalog_end_turn(topics_catalog(options->topics));
-    wait_for_sync(options->store);
-    return is_placed;
+    struct error unused;
+    return removal_keep(removal, is_placed ? err : &unused) && is_placed;
 }
 
 static bool remove_with_undo(struct removal *removal, struct error *err) {
     struct history_call *call = removal->call;
     if (call->verb == HISTORY_DELETE) return delete_topic(removal, false, err);
-    if (!is_changing(removal)) return true;
+    /* What has left the range empty, such as a compaction, may not be durable yet. */
+    if (!is_changing(removal)) return removal_keep(removal, err);
     /* It may have grown since. */
     AUTO(topic) *topic = topics_find_id(removal->history->options.topics, removal->topic->id);
     enum snapshot_kind kind =
@@ -224,15 +246,20 @@ static bool remove_for_good(struct removal *removal, struct error *err) {
     return call->is_changed;
 }
 
-static bool must_give_up(const struct removal *removal) {
-    const struct history *history = removal->history;
-    return history->is_stopping || clock_now_ms(history->clock) >= removal->deadline_ms;
+static bool check_running(const struct removal *removal, struct error *err) {
+    return !removal->history->is_stopping || error_set(err, ERR_STOPPING, "the broker is stopping");
+}
+
+/* Past the deadline, `err` keeps the reason for the wait. */
+static bool may_go_on(const struct removal *removal, struct error *err) {
+    return check_running(removal, err) &&
+           clock_now_ms(removal->history->clock) < removal->deadline_ms;
 }
 
 static enum call_status await_erasure(struct removal *removal, struct error *err) {
     enum call_status status = erasure_status(removal->erasure, err);
-    if (status == CALL_DONE || (status == CALL_WAITS && !must_give_up(removal))) return status;
-    if (removal->history->is_stopping) error_fill(err, ERR_STOPPING, "the broker is stopping");
+    if (status == CALL_DONE) return status;
+    if (may_go_on(removal, err) && status == CALL_WAITS) return status;
     error_prefix(err, "the records are removed, and their bytes will be erased, but are not yet");
     return CALL_FAILED;
 }
@@ -246,14 +273,12 @@ static enum call_status act(struct removal *removal, struct error *err) {
 
 static enum call_status await_txns(struct removal *removal, struct error *err) {
     do {
-        if (removal->history->is_stopping) {
-            error_fill(err, ERR_STOPPING, "the broker is stopping");
-            return CALL_FAILED;
-        }
+        if (!check_running(removal, err)) return CALL_FAILED;
         if (removal->step == REMOVAL_FREEZE && !freeze(removal, err)) return CALL_FAILED;
         removal->step = REMOVAL_AWAIT_TXNS;
         if (!check_stable(removal, err)) {
-            return err->code == ERR_BUSY && !must_give_up(removal) ? CALL_WAITS : CALL_FAILED;
+            bool may_wait = err->code == ERR_BUSY && may_go_on(removal, err);
+            return may_wait ? CALL_WAITS : CALL_FAILED;
         }
         removal->step = REMOVAL_FREEZE;
     } while (must_freeze_again(removal));

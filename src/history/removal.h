@@ -29,7 +29,8 @@ struct removal {
     enum removal_step step;
     int64_t deadline_ms;
     bool holds_compaction;
-    bool has_waited; /* For the transactions that were open at first. */
+    struct partition_list gathered; /* Owned references. */
+    bool has_waited;                /* For the transactions that were open at first. */
 
     struct topic *topic;
     int32_t first, end;   /* The partitions that it is about. */
@@ -43,12 +44,18 @@ struct removal {
     struct erasure *erasure;
 };
 
+/* In a cluster, has this broker lead them until the removal has changed its logs. */
+MUST_USE bool removal_gather(struct removal *removal, struct partition_list partitions,
+                             struct error *err);
+
+/* Until what has been put in place is durable. */
+MUST_USE bool removal_keep(struct removal *removal, struct error *err);
+
 /* Checks the call against the drafts, fills the parts, and tells the call what they lose. */
 MUST_USE bool reshape_plan(struct removal *removal, struct error *err);
 
 /* Tells the call of the transactions that are split and, unless it is a dry run, changes the
- * drafts.
- */
+ * drafts. */
 MUST_USE bool reshape_run(struct removal *removal, struct error *err);
 
 /* After reshape_plan. Fails with ERR_CONFLICT, and names them in the call, if other logs can read

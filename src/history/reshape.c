@@ -1,3 +1,4 @@
+/* Works out what a removal makes of each partition. See removal.h. */
 #include "blob/cursor.h"
 #include "clean/retention.h"
 #include "history/removal.h"
@@ -82,15 +83,26 @@ static uint64_t count_missing(const struct version *saved, const struct version 
     return missing_bytes;
 }
 
+static bool copy_saved(const struct removal *removal, size_t index, struct log_state *out,
+                       struct error *err) {
+    AUTO(drafts) drafts = {0};
+    int32_t first = (int32_t)index;
+    if (history_copy(removal->history, removal->saved->topic, first, first + 1, COPY_ONLY, &drafts,
+                     err)) {
+        *out = TAKE(drafts.items[0]);
+        return true;
+    }
+    if (err->code != ERR_CONFLICT) return false;
+    return error_set(err, ERR_NOT_FOUND, "snapshot %s was deleted meanwhile",
+                     removal->snapshot->name);
+}
+
 static bool plan_saved(struct removal *removal, size_t index, struct error *err) {
     struct history_call *call = removal->call;
     const struct log_state *current = &removal->drafts.items[index];
     struct part *part = &removal->parts[index];
     AUTO(log_state) saved = {0};
-    if (!partition_copy(removal->saved->topic->partitions[index], &saved, err)) {
-        return error_set(err, ERR_NOT_FOUND, "snapshot %s was deleted meanwhile",
-                         removal->snapshot->name);
-    }
+    if (!copy_saved(removal, index, &saved, err)) return false;
     if (MIN(log_state_shared_end(current, &saved), current->offsets.end) < saved.offsets.end) {
         return error_set(err, ERR_INVALID,
                          "snapshot %s holds an earlier topic that was named %s; fork it instead",
@@ -211,7 +223,6 @@ static bool find_right(struct work *work, struct error *err) {
         return find_crossings(work, work->removed.end, &work->right, err);
     }
     work->right = crossings_at_end(work->draft);
-    ARRAY_EACH(crossing, &work->right) crossing->last_before = work->removed.end - 1;
     return crossings_follow(&work->right, &work->view, work->removed.end, err);
 }
 
@@ -269,9 +280,7 @@ static bool go_back(struct work *work, struct error *err) {
     if (!draft_last_time(work->draft, store, &wall_ms, err)) return false;
     if (removal->parts[work->index].start == START_REPLACED) {
         log_state_deinit(work->draft);
-        if (!partition_copy(removal->saved->topic->partitions[work->index], work->draft, err)) {
-            return false;
-        }
+        if (!copy_saved(removal, work->index, work->draft, err)) return false;
         work->left = crossings_at_end(work->draft);
     } else if (!find_crossings(work, work->removed.start, &work->left, err) ||
                !draft_truncate(work->draft, work->removed.start, err)) {
@@ -290,6 +299,11 @@ static bool run_part(struct removal *removal, size_t index, struct error *err) {
     struct partition *partition = removal->topic->partitions[index_of(removal, index)];
     AUTO(work) work = {removal, index, &removal->drafts.items[index], removal->parts[index].removed,
                        partition_view(partition)};
+    if (work.view.bounds.is_away) {
+        if (!call->is_dry_run) return error_set(err, ERR_UNAVAILABLE, "the partition has moved");
+        view_deinit(&work.view);
+        work.view = log_state_view(work.draft);
+    }
     if (!find_right(&work, err)) return false;
     if (goes_back_in_time(call)) {
         note_splits(&work);

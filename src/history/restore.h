@@ -4,7 +4,8 @@
  *
  * R1: It claims a new era, and only then settles on a point. From then on the previous broker wins
  *     no claim, so it deletes nothing that this point or a later one names.
- * R2: It claims nothing unless the point can be read and the directory written.
+ * R2: It claims nothing unless the directory can be written, and the point can be read or is being
+ *     replaced faster than that.
  * R3: Incarnation and epochs leap, so they are above any that were given out after the point. */
 #pragma once
 

@@ -1,6 +1,7 @@
 #include "history/restore_bucket.h"
 
 #include "blob/spool.h"
+#include "bucket/memory_source.h"
 
 enum {
     POLL_US = 250,
@@ -87,21 +88,10 @@ bool restore_bucket_get(const struct restore_bucket *from, const char *key, stru
     }
 }
 
-struct held_content {
-    struct bucket_source source;
-    struct bytes bytes;
-};
-
-static bool read_content(struct bucket_source *source, uint64_t pos, uint8_t *out, size_t size,
-                         struct error *err) {
-    memcpy(out, CONTAINER_OF(source, struct held_content, source)->bytes.data + pos, size);
-    return true;
-}
-
 bool restore_bucket_put(const struct restore_bucket *to, const char *key, struct bytes content,
                         struct error *err) {
-    struct held_content held = {{content.size, read_content}, content};
-    struct exchange exchange = {{.verb = BUCKET_PUT, .key = key, .put.source = &held.source}};
+    struct memory_source memory = memory_source_of(content);
+    struct exchange exchange = {{.verb = BUCKET_PUT, .key = key, .put.source = &memory.source}};
     begin(to, &exchange);
     return await(to, &exchange, err);
 }

@@ -52,8 +52,9 @@ static bool clear(struct disk *disk, const char *path, bool (*goes)(const char *
                   struct error *err) {
     AUTO(arena) arena = {0};
     struct disk_names names;
-    if (!disk_make_dir(disk, path, err) || !disk_list(disk, path, &arena, &names, err))
+    if (!disk_make_dir(disk, path, err) || !disk_list(disk, path, &arena, &names, err)) {
         return false;
+    }
     ARRAY_EACH(name, &names) {
         if (!goes(*name)) continue;
         if (!disk_remove(disk, arena_format(&arena, "%s/%s", path, *name), err)) return false;

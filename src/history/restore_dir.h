@@ -1,7 +1,7 @@
 /* The data directory of a restore. All of this blocks, and runs before the store is opened.
  *
  * I1: The file `restoring` is there before anything else is written, and goes only when the broker
- * is about to serve. So a directory that has it holds nothing of value. */
+ *     is about to serve. So a directory that has it holds nothing of value. */
 #pragma once
 
 #include "history/restore_state.h"

@@ -1,5 +1,6 @@
 #include "history/restore_drafts.h"
 
+#include "base/ids.h"
 #include "history/capture.h"
 #include "history/restore_state.h"
 #include "partition/partition.h"
@@ -8,8 +9,6 @@
 #include "tier/offsets.h"
 #include "tier/point_source.h"
 #include "tier/tier.h"
-
-#include <stdlib.h>
 
 struct restore_drafts {
     struct restore_drafts_options options;
@@ -22,19 +21,12 @@ struct restore_drafts {
     struct restore_ids barred_log_ids; /* Their records may not be uploaded. */
 };
 
-static int compare_ids(const void *left, const void *right) {
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static bool has_id(const struct restore_ids *sorted, uint64_t id) {
-    return sorted->count > 0 &&
-           bsearch(&id, sorted->items, sorted->count, sizeof id, compare_ids) != NULL;
+    return ids_have(sorted->items, sorted->count, id);
 }
 
 static void sort_ids(struct restore_ids *ids) {
-    if (ids->count > 1) qsort(ids->items, ids->count, sizeof *ids->items, compare_ids);
+    ids_sort(ids->items, ids->count);
 }
 
 static bool is_barred(const struct topic *topic) {
@@ -125,8 +117,8 @@ static void add_log(struct point_draft *draft, struct log_state *log, bool is_lo
         (struct log_row){log->id, arena_copy(&out->arena, writer_result(&encoded))};
 }
 
-static void fill_draft(struct restore_drafts *drafts) {
-    struct capture *capture = &drafts->capture;
+static void fill(struct point_draft *draft, struct capture *capture,
+                 const struct restore_ids *barred_log_ids) {
     AUTO(restore_state) state = {capture->catalog};
     struct restore_ids local_log_ids = {0};
     state.catalog.topics.count = 0;
@@ -140,12 +132,16 @@ static void fill_draft(struct restore_drafts *drafts) {
     }
     sort_ids(&local_log_ids);
     ARRAY_EACH(log, &capture->logs) {
-        if (has_id(&drafts->barred_log_ids, log->id)) shorten(log);
-        add_log(drafts->draft, log, has_id(&local_log_ids, log->id), &state);
+        if (has_id(barred_log_ids, log->id)) shorten(log);
+        add_log(draft, log, has_id(&local_log_ids, log->id), &state);
     }
     ARRAY_DEINIT(&local_log_ids);
-    drafts->draft->wall_ms = capture->wall_ms;
-    restore_state_encode(&state, &drafts->draft->state);
+    draft->wall_ms = capture->wall_ms;
+    restore_state_encode(&state, &draft->state);
+}
+
+void restore_draft_fill(struct point_draft *draft, struct capture *capture) {
+    fill(draft, capture, &(struct restore_ids){0});
 }
 
 static void finish_draft(struct task *task) {
@@ -156,7 +152,7 @@ static void finish_draft(struct task *task) {
         find_barred_logs(drafts, &topics);
         end_blobs(drafts, &drafts->earlier_topics);
         end_blobs(drafts, &topics);
-        fill_draft(drafts);
+        fill(drafts->draft, &drafts->capture, &drafts->barred_log_ids);
     }
     capture_deinit(&drafts->capture);
     topic_list_cleanup(&drafts->earlier_topics);

@@ -8,6 +8,8 @@
 
 #include "partition/topics.h"
 
+struct capture;
+struct point_draft;
 struct restore_drafts;
 struct tier;
 struct txns;
@@ -25,3 +27,6 @@ struct restore_drafts *restore_drafts_start(const struct restore_drafts_options 
 /* Has the last point written. All that the options name must run until `stopped` is posted. */
 void restore_drafts_stop(struct restore_drafts *drafts, struct task *stopped);
 void restore_drafts_free(struct restore_drafts *drafts);
+
+/* For a cluster, which writes its points itself: all of a capture that has worked. */
+void restore_draft_fill(struct point_draft *draft, struct capture *capture);

@@ -2,7 +2,6 @@
  * freezes the logs. Then it installs a copy of each log, and has the catalog bind them. */
 #include "base/logger.h"
 #include "history/internal.h"
-#include "txn/coordinator.h"
 
 #include <stdlib.h>
 
@@ -75,14 +74,23 @@ static bool choose_topics(struct history *history, struct snapshot *snapshot,
     return check_room(history, snapshot, err);
 }
 
-static bool freeze(const struct snapshot *snapshot, struct drafts *drafts, struct error *err) {
+static bool save_offsets(struct history *history, struct snapshot *snapshot, struct error *err) {
+    return history->reach->functions->save_offsets(history->reach, snapshot, err);
+}
+
+static bool freeze(struct history *history, const struct snapshot *snapshot, struct drafts *drafts,
+                   struct error *err) {
+    struct partition_list all = {0};
     ARRAY_EACH(saved, &snapshot->topics) {
-        const struct topic *topic = saved->topic;
-        if (!drafts_add(drafts, topic, 0, topic->partition_count, COPY_AND_FREEZE, err)) {
-            return false;
-        }
+        struct partition_list own =
+            topic_partitions(saved->topic, 0, saved->topic->partition_count);
+        ARRAY_EACH(partition, &own) *ARRAY_PUSH(&all) = *partition;
     }
-    return true;
+    bool is_frozen =
+        history->reach->functions->copy(history->reach, all, COPY_AND_FREEZE, drafts, err);
+    ARRAY_DEINIT(&all);
+    if (is_frozen || err->code != ERR_NOT_FOUND) return is_frozen;
+    return history_fail_deleted(snapshot->topics.items[0].topic, err);
 }
 
 static void install(struct history *history, struct snapshot *snapshot, struct drafts *drafts) {
@@ -115,16 +123,18 @@ static bool bind(struct history *history, struct snapshot *snapshot, struct draf
 static bool take(struct history *history, struct snapshot *snapshot,
                  const struct history_call *call, struct error *err) {
     const struct history_options *options = &history->options;
-    if (!history_await_groups(history, err) || !wait_for_txns(options->txns, history->clock, err)) {
+    uint64_t hold = 0;
+    if (!history_await_groups(history, err) || !history_hold_txns(history, &hold, err)) {
         return false;
     }
     AUTO(drafts) drafts = {0};
     wait_for_turn(options->topics, history->clock);
     bool is_frozen = choose_topics(history, snapshot, call, err) &&
-                     history_save_offsets(history, snapshot, err) && freeze(snapshot, &drafts, err);
+                     save_offsets(history, snapshot, err) &&
+                     freeze(history, snapshot, &drafts, err);
     catalog_end_turn(topics_catalog(options->topics));
-    txns_resume(options->txns);
-    return is_frozen && bind(history, snapshot, &drafts, err);
+    return history_resume_txns(history, hold, is_frozen, err) &&
+           bind(history, snapshot, &drafts, err);
 }
 
 static bool check_name(struct history *history, struct bytes name, struct error *err) {
@@ -158,6 +168,10 @@ bool history_run_snapshot(struct history *history, struct history_call *call, st
 }
 
 bool history_take_scheduled(struct history *history, struct error *err) {
+    struct store *store = history->options.store;
+    if (store_disk_space(store).free_bytes < store_kept_bytes(store)) {
+        return error_set(err, ERR_NO_SPACE, "the disk is full, and its reserve is for deletions");
+    }
     int64_t retention_ms = history->options.settings->snapshot_retention_ms;
     AUTO(snapshot) *snapshot =
         new_snapshot(history, SNAPSHOT_SCHEDULED, retention_ms == 0 ? 1 : retention_ms);
@@ -165,16 +179,15 @@ bool history_take_scheduled(struct history *history, struct error *err) {
 }
 
 /* A broken coordinator must not stand in the way of a repair, so an undo snapshot does without it.
- * True if it has a hold on transactions. */
-static bool prepare_undo(struct history *history, struct snapshot *snapshot, bool has_hold) {
+ * Takes a hold on transactions, unless `*hold` is one. */
+static void prepare_undo(struct history *history, struct snapshot *snapshot, uint64_t *hold) {
     struct error err;
     bool has_groups = history_await_groups(history, &err);
-    has_hold = has_hold || wait_for_txns(history->options.txns, history->clock, &err);
-    if (!has_groups || !history_save_offsets(history, snapshot, &err) || !has_hold) {
+    bool has_hold = *hold != 0 || history_hold_txns(history, hold, &err);
+    if (!has_groups || !save_offsets(history, snapshot, &err) || !has_hold) {
         logger_warn("the undo snapshot of topic %s may be incomplete: %s",
                     snapshot->topics.items[0].topic->name, err.text);
     }
-    return has_hold;
 }
 
 static struct snapshot *new_undo(struct history *history, const struct topic *topic,
@@ -191,10 +204,13 @@ bool history_take_undo(struct history *history, const struct topic *topic, enum 
     AUTO(snapshot) *snapshot = new_undo(history, topic, kind);
     if (snapshot == NULL) return true;
     AUTO(drafts) drafts = {0};
-    bool has_hold = prepare_undo(history, snapshot, false);
-    bool is_frozen = freeze(snapshot, &drafts, err);
-    if (has_hold) txns_resume(history->options.txns);
-    if (!is_frozen || !bind(history, snapshot, &drafts, err)) return false;
+    uint64_t hold = 0;
+    prepare_undo(history, snapshot, &hold);
+    bool is_frozen = freeze(history, snapshot, &drafts, err);
+    if (!history_resume_txns(history, hold, is_frozen, err) ||
+        !bind(history, snapshot, &drafts, err)) {
+        return false;
+    }
     *out = TAKE(snapshot);
     return true;
 }
@@ -202,7 +218,7 @@ bool history_take_undo(struct history *history, const struct topic *topic, enum 
 static bool has_records(const struct topic *topic) {
     for (int32_t i = 0; i < topic->partition_count; i++) {
         struct log_bounds bounds = partition_bounds(topic->partitions[i]);
-        if (bounds.end > bounds.start) return true;
+        if (bounds.end > bounds.start || bounds.is_away) return true;
     }
     return false;
 }
@@ -216,11 +232,15 @@ struct snapshot *history_keep(struct topics_keeper *keeper, const struct topic *
     struct snapshot *snapshot =
         new_undo(history, topic, is_deletion ? SNAPSHOT_BEFORE_DELETE : SNAPSHOT_BEFORE_ALTER);
     if (snapshot == NULL) return NULL;
-    history->is_keeper_holding = prepare_undo(history, snapshot, history->is_keeper_holding);
+    prepare_undo(history, snapshot, &history->keeper_hold);
     if (is_deletion) return snapshot;
     AUTO(drafts) drafts = {0};
     struct error err;
-    CHECK(freeze(snapshot, &drafts, &err)); /* Only the end of a round drops a topic. */
+    if (!freeze(history, snapshot, &drafts, &err)) { /* Only if a partition has no leader. */
+        logger_warn("topic %s gets no undo snapshot: %s", topic->name, err.text);
+        snapshot_unref(snapshot);
+        return NULL;
+    }
     install(history, snapshot, &drafts);
     return snapshot;
 }

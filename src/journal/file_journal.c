@@ -212,8 +212,7 @@ static bool needs_file(const struct frame_writer *writer) {
     return CONTAINER_OF(writer->unwritten.first, struct journal_entry, link)->head_bytes > 0;
 }
 
-/* Wipes at most one file, so that commits go on between. True if there may be another to wipe now.
- */
+/* Wipes at most one file, so that commits go on between. True if another may be ready to wipe. */
 static bool advance_wipe(struct file_journal *journal) {
     struct pool *pool = &journal->pool;
     uint64_t ticket = journal->wipe_ticket;

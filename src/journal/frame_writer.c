@@ -13,8 +13,9 @@ void frame_writer_deinit(struct frame_writer *writer) {
 
 void frame_writer_begin_file(struct frame_writer *writer, struct file *file, uint64_t size_bytes) {
     CHECK(writer->file == NULL && writer->pos == 0);
-    if (writer->buffer == NULL)
+    if (writer->buffer == NULL) {
         writer->buffer = mem_alloc_aligned(DISK_BLOCK_BYTES, FRAME_BYTES_MAX);
+    }
     writer->file = file;
     writer->file_bytes = size_bytes;
 }

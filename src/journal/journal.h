@@ -1,5 +1,6 @@
 /* The journal: one ordered stream of records, made durable in groups. This is its interface;
- * file_journal.h opens the one on local files. Any thread may call.
+ * file_journal.h opens the one on local files, and cluster/stream.h the one in a bucket. Any thread
+ * may call.
  *
  * N1: Records get consecutive sequence numbers, and become durable in that order.
  * N2: A submission never fails and never waits. A full journal delays completions instead.
@@ -24,6 +25,7 @@ struct journal_entry {
     size_t head_bytes;
     struct chunk *body; /* May be NULL. Borrowed. */
     size_t body_bytes;  /* How much of it the record has. */
+    int32_t epoch;      /* Of the log that it changes. Only a cluster's journal keeps it. */
     bool is_bulky;      /* The journal may ask for its body to be stored elsewhere. */
     enum journal_need need;
     /* Runs on a worker, under no lock, in order. May free the entry. The tasks that it adds to
@@ -91,7 +93,7 @@ static inline void journal_release(struct journal *journal, struct journal_posit
 }
 
 /* Has every record that has completed overwritten, once a checkpoint covers it. The result is a
- * ticket for the next. */
+ * ticket for journal_has_wiped. */
 static inline uint64_t journal_begin_wipe(struct journal *journal) {
     return journal->functions->begin_wipe(journal);
 }

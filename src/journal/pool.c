@@ -53,8 +53,7 @@ static bool read_list(struct pool *pool, struct file *file, struct error *err) {
         if (size_bytes == 0) break;
         pool->files[pool->count++].size_bytes = size_bytes;
     }
-    /* A killed process may have left it unsynced, and after a failed sync only a new write counts.
-     */
+    /* A killed process may have left it unsynced. After a failed sync only a new write counts. */
     return write_list(pool, file, err);
 }
 
@@ -76,7 +75,8 @@ bool pool_open(struct pool *pool, struct host host, const char *dir, enum pool_o
     AUTO_FREE char *path = list_path(pool);
     AUTO(file) *file = NULL;
     if (disk_open(host.disk, path, FILE_EXISTING, &file, err) && read_list(pool, file, err)) {
-        return true;
+        /* If its maker was killed, the first file's name could otherwise outlast the list's. */
+        return pool->count > 0 || disk_sync_dir(host.disk, dir, err);
     }
     if (err->code == ERR_NOT_FOUND) error_fill(err, ERR_DAMAGED, "%s is missing", path);
     if (err->code != ERR_DAMAGED || origin == POOL_MUST_EXIST || !is_unused(pool)) return false;

@@ -31,8 +31,7 @@ char *pool_file_path(const char *dir, size_t index);    /* To be freed. */
 char *pool_path(const struct pool *pool, size_t index); /* To be freed. */
 uint64_t pool_size_bytes(const struct pool *pool);
 
-/* Adds a file at once. Its blocks are allocated but unwritten, so its first filling syncs slowly.
- */
+/* Adds a file at once. Its blocks are only allocated, so its first filling syncs slowly. */
 MUST_USE bool pool_add_fresh(struct pool *pool, uint32_t size_bytes, struct error *err);
 
 /* Writes a file of zeros, for pool_add_spare to add. */

@@ -146,8 +146,9 @@ static bool read_frames(struct replay *replay, uint64_t end_number, struct error
     while (at->frame_count < end_number) {
         struct bytes frame;
         struct frame_header header;
-        if (!read_at(replay, at->pos, DISK_BLOCK_BYTES, READ_AHEAD_BYTES, &frame, err))
+        if (!read_at(replay, at->pos, DISK_BLOCK_BYTES, READ_AHEAD_BYTES, &frame, err)) {
             return false;
+        }
         if (!note_header(replay, frame, &header)) break;
         if (header.use != at->use || header.number != at->frame_count) break;
         size_t size = frame_size_bytes(&header);

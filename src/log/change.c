@@ -59,6 +59,12 @@ static bool decode_append(struct reader *in, struct blob_resolver *blobs, struct
                                         : set_reference(out, rest, err);
 }
 
+uint64_t change_peek_log_id(struct bytes record) {
+    struct reader in = reader_of(record);
+    reader_u8(&in);
+    return reader_u64(&in);
+}
+
 bool change_decode(struct bytes record, struct blob_resolver *blobs, struct change *out,
                    struct error *err) {
     struct reader in = reader_of(record);

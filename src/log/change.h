@@ -62,3 +62,6 @@ void change_deinit(struct change *change);
 static inline void change_cleanup(struct change *change) {
     change_deinit(change);
 }
+
+/* The log of an encoded change, without resolving its blobs. 0 if it is too short. */
+uint64_t change_peek_log_id(struct bytes record);

@@ -1,9 +1,9 @@
 /* The extents of a version. They lie in pages that versions share, so a change to a long log
  * copies a few pages and not every extent. One thread builds a list; then any may read it.
  *
- * L1: A page never changes once two lists hold it.
- * L2: A list holds only whole pages, so it pins no blob that it does not list.
- * L3: Neighbours that fit in one page are joined by the next list that is made from them. */
+ * X1: A page never changes once two lists hold it.
+ * X2: A list holds only whole pages, so it pins no blob that it does not list.
+ * X3: Neighbours that fit in one page are joined by the next list that is made from them. */
 #pragma once
 
 #include "base/array.h"

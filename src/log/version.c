@@ -233,8 +233,7 @@ bool version_apply(const struct version *base, const struct edit *edit, struct v
     } else if (!replace_extents(base, edit, out, err)) {
         return false;
     }
-    (*out)->mark = edit->mark;
-    (*out)->mark.offset = MAX(edit->mark.offset, base->mark.offset);
+    if (edit->mark.offset >= base->mark.offset) (*out)->mark = edit->mark;
     return true;
 }
 

@@ -32,7 +32,8 @@ struct compaction_mark {
 /* Puts `outputs`, which may be none, in the place of `inputs`, which are neighbours.
  *
  * A compaction also sets the mark, and may do only that. It drops records because of later ones
- * outside its inputs, so it is refused if the log has been cut anywhere since it was planned. */
+ * outside its inputs, so it is refused if the log has been cut anywhere since it was planned. If
+ * another has raised the mark's offset meanwhile, that mark stays. */
 struct edit {
     struct extents inputs, outputs;
     bool is_compaction;

@@ -10,6 +10,7 @@ struct log_bounds {
     int64_t stable; /* The last stable offset. start <= stable <= end. */
     int64_t end;    /* In a published view, the high watermark. */
     int32_t leader_epoch;
+    bool is_away; /* Another broker leads the log, so these may be stale. */
 };
 
 enum isolation { READ_UNCOMMITTED, READ_COMMITTED };

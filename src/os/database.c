@@ -3,7 +3,7 @@
 #include "base/array.h"
 #include "os/database_vfs.h"
 
-enum { PAGE_BYTES = 4096 };
+enum { REWRITE_BYTES = 64 * KIB };
 
 /* The log is folded into the file at 1 MiB, and cut back to 2 MiB after a larger transaction. */
 static const char serving_pragmas[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
@@ -43,6 +43,17 @@ static void fold_wal(struct database *database, int mode) {
     database->vfs.failure.code = ERR_NONE;
 }
 
+static void roll_back(struct database *database) {
+    if (database->connection == NULL || sqlite3_get_autocommit(database->connection)) return;
+    /* The transaction ends even if this reports a failure. */
+    (void)sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+    if (!sqlite3_get_autocommit(database->connection)) {
+        struct error err;
+        error_fill(&err, ERR_IO, "%s: cannot roll back", database->path);
+        executor_halt(database->vfs.executor, &err);
+    }
+}
+
 /* Turns SQLite's result into ours, and upholds Q4. */
 static bool check(struct database *database, int code, struct error *err) {
     struct error *disk_failure = &database->vfs.failure;
@@ -56,7 +67,7 @@ static bool check(struct database *database, int code, struct error *err) {
     }
     /* SQLite allocates after it has synced a commit, so this one may have been applied. */
     if (code == SQLITE_NOMEM) executor_halt(database->vfs.executor, err);
-    database_rollback(database);
+    roll_back(database);
     if (err->code == ERR_NO_SPACE && database->is_serving) {
         /* The next try can then write the log from its start, in space that it has already. */
         fold_wal(database, SQLITE_CHECKPOINT_RESTART);
@@ -149,17 +160,6 @@ bool database_commit(struct database *database, struct error *err) {
     return database_run(database, "COMMIT", SQL_NO_VALUES, err);
 }
 
-void database_rollback(struct database *database) {
-    if (database->connection == NULL || sqlite3_get_autocommit(database->connection)) return;
-    /* The transaction ends even if this reports a failure. */
-    (void)sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
-    if (!sqlite3_get_autocommit(database->connection)) {
-        struct error err;
-        error_fill(&err, ERR_IO, "%s: cannot roll back", database->path);
-        executor_halt(database->vfs.executor, &err);
-    }
-}
-
 static bool attach(struct database *database, const char *path, struct error *err) {
     /* SQLite would take a name that starts with "file:" for a URI. */
     AUTO_FREE char *name = mem_format("%s%s", strncmp(path, "file:", 5) == 0 ? "./" : "", path);
@@ -185,7 +185,7 @@ static bool create(struct database *database, const struct database_options *opt
     AUTO_FREE char *start = mem_format(
         "PRAGMA page_size = %d; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; BEGIN;"
         "PRAGMA application_id = %" PRId32 "; PRAGMA user_version = %" PRId32,
-        PAGE_BYTES, (int32_t)options->magic, options->format_version);
+        DATABASE_PAGE_BYTES, (int32_t)options->magic, options->format_version);
     AUTO(file) *draft = NULL;
     if (!disk_open(options->disk, draft_path, FILE_CREATE, &draft, err) ||
         !file_truncate(draft, 0, err) || !attach(database, draft_path, err) ||
@@ -212,6 +212,20 @@ static bool measure(struct disk *disk, const char *path, int64_t *out, struct er
     return true;
 }
 
+/* After a failed sync, pages can be read that no sync will ever write. A commit on top of them
+ * would be lost with them in a power cut. Writing them again makes the next sync take them. */
+static bool write_again(struct file *file, uint64_t size, struct error *err) {
+    AUTO_FREE uint8_t *buffer = mem_alloc_raw(REWRITE_BYTES);
+    for (uint64_t pos = 0; pos < size; pos += REWRITE_BYTES) {
+        size_t read_bytes = 0;
+        if (!file_read(file, pos, buffer, REWRITE_BYTES, &read_bytes, err) ||
+            !file_write(file, pos, bytes_at(buffer, read_bytes), err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Leaves both files in place and durable. A process that was killed may have left either its last
  * commit or the files' names in the page cache only. */
 static bool prepare_files(struct database *database, const struct database_options *options,
@@ -230,14 +244,17 @@ static bool prepare_files(struct database *database, const struct database_optio
     if (size < 0 && options->schema == NULL) {
         return error_set(err, ERR_NOT_FOUND, "%s is missing", options->path);
     }
-    if (size >= 0 && size < PAGE_BYTES) {
+    if (size >= 0 && size < DATABASE_PAGE_BYTES) {
         return error_set(err, ERR_DAMAGED, "%s is cut short, at %" PRId64 " bytes", options->path,
                          size);
     }
     if (size < 0 && !create(database, options, err)) return false;
     AUTO(file) *wal = NULL;
     if (!disk_open(options->disk, wal_path, FILE_CREATE, &wal, err)) return false;
-    if (wal_size > 0) database_vfs_sync(&database->vfs, wal);
+    if (wal_size > 0) {
+        if (!write_again(wal, (uint64_t)wal_size, err)) return false;
+        database_vfs_sync(&database->vfs, wal);
+    }
     database_vfs_sync_parent(&database->vfs, options->path);
     return true;
 }
@@ -279,8 +296,8 @@ bool database_open(const struct database_options *options, struct database **out
         !check_format(database, options, err) || !run_script(database, serving_pragmas, err)) {
         return false;
     }
-    fold_wal(database, SQLITE_CHECKPOINT_TRUNCATE); /* New commits then never mix with the remains
-                                                       of a torn one. */
+    /* So that new commits never mix with the remains of a torn one. */
+    fold_wal(database, SQLITE_CHECKPOINT_TRUNCATE);
     database->is_serving = true;
     *out = TAKE(database);
     return true;
@@ -289,7 +306,7 @@ bool database_open(const struct database_options *options, struct database **out
 void database_close(struct database *database) {
     if (database == NULL) return;
     if (database->is_serving) {
-        database_rollback(database);
+        roll_back(database);
         fold_wal(database, SQLITE_CHECKPOINT_TRUNCATE);
     }
     detach(database);

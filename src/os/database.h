@@ -6,6 +6,7 @@
  * Q2: What an opened database shows is durable.
  * Q3: A database appears whole, with its schema and first rows, or not at all.
  * Q4: After any failure no transaction is open: it has been rolled back.
+ * Q5: On a full disk, a commit that adds no page and fits the log's file works at its second try.
  *
  * A full disk is ERR_NO_SPACE, and corruption ERR_DAMAGED. Errors name the path. */
 #pragma once
@@ -67,7 +68,6 @@ MUST_USE bool database_run(struct database *database, const char *sql, struct sq
 
 MUST_USE bool database_begin(struct database *database, struct error *err);
 MUST_USE bool database_commit(struct database *database, struct error *err);
-void database_rollback(struct database *database); /* Does nothing outside a transaction. */
 
 /* The result of a query. Failure is sticky, and ends the rows:
  *     AUTO(rows) rows = database_query(database, "SELECT id FROM logs", SQL_NO_VALUES);

@@ -1,11 +1,12 @@
 #include "os/database_vfs.h"
 
 #include "base/mem.h"
+#include "base/reader.h"
 
 #include <limits.h>
 #include <stdio.h>
 
-enum { WAL_HEADER_BYTES = 32 };
+enum { WAL_HEADER_BYTES = 32, FRAME_HEADER_BYTES = 24 };
 
 struct vfs_file {
     sqlite3_file base;
@@ -41,7 +42,9 @@ void database_vfs_sync_parent(struct database_vfs *vfs, const char *path) {
 }
 
 static int close_file(sqlite3_file *base) {
-    file_close(file_of(base)->file);
+    struct vfs_file *file = file_of(base);
+    if (file->file == file->vfs->main_file) file->vfs->main_file = NULL;
+    file_close(file->file);
     return SQLITE_OK;
 }
 
@@ -69,10 +72,26 @@ static void cut_wal(struct vfs_file *file, uint64_t pos) {
     database_vfs_sync(file->vfs, file->file);
 }
 
+/* The frame that commits gives the database's new size. That space is taken now, since a log that a
+ * full disk keeps from being folded could take no more commits, not even those that free space. */
+static bool make_room_to_fold(struct database_vfs *vfs, struct bytes frame_header,
+                              struct error *err) {
+    struct reader in = reader_of(bytes_from(frame_header, sizeof(uint32_t)));
+    uint64_t size = (uint64_t)reader_u32(&in) * DATABASE_PAGE_BYTES;
+    if (size <= vfs->main_bytes) return true;
+    if (!file_allocate(vfs->main_file, size, err)) return false;
+    vfs->main_bytes = size;
+    return true;
+}
+
 static int write_file(sqlite3_file *base, const void *data, int size, sqlite3_int64 pos) {
     struct vfs_file *file = file_of(base);
+    struct bytes bytes = bytes_at(data, (size_t)size);
     struct error err;
-    if (file_write(file->file, (uint64_t)pos, bytes_at(data, (size_t)size), &err)) return SQLITE_OK;
+    if (file->is_wal && size == FRAME_HEADER_BYTES && !make_room_to_fold(file->vfs, bytes, &err)) {
+        return fail(file->vfs, &err, SQLITE_IOERR_WRITE);
+    }
+    if (file_write(file->file, (uint64_t)pos, bytes, &err)) return SQLITE_OK;
     if (file->is_wal && pos >= WAL_HEADER_BYTES) cut_wal(file, (uint64_t)pos);
     return fail(file->vfs, &err, SQLITE_IOERR_WRITE);
 }
@@ -94,6 +113,9 @@ static int truncate_file(sqlite3_file *base, sqlite3_int64 size) {
     struct error err;
     if (file->is_wal && size == 0 && !void_wal(file, &err)) {
         return fail(file->vfs, &err, SQLITE_IOERR_TRUNCATE);
+    }
+    if (file->file == file->vfs->main_file) {
+        file->vfs->main_bytes = MIN(file->vfs->main_bytes, (uint64_t)size);
     }
     if (file_truncate(file->file, (uint64_t)size, &err)) return SQLITE_OK;
     return fail(file->vfs, &err, SQLITE_IOERR_TRUNCATE);
@@ -168,6 +190,10 @@ static int open_file(sqlite3_vfs *base, const char *path, sqlite3_file *out, int
             return fail(vfs, &err, SQLITE_CANTOPEN);
         }
         database_vfs_sync_parent(vfs, path);
+    }
+    if ((flags & SQLITE_OPEN_MAIN_DB) != 0) {
+        vfs->main_file = file->file;
+        vfs->main_bytes = 0;
     }
     out->pMethods = &file_methods;
     if (out_flags != NULL) *out_flags = flags;

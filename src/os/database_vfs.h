@@ -7,12 +7,16 @@
 
 #include <sqlite3.h>
 
+enum { DATABASE_PAGE_BYTES = 4096 };
+
 struct database_vfs {
     sqlite3_vfs base;
     char name[32];
     struct disk *disk;
     struct executor *executor;
-    struct error failure; /* Of the latest disk call that failed. SQLite keeps only a code. */
+    struct file *main_file; /* The database's own, while SQLite has it open. */
+    uint64_t main_bytes;    /* It is known to have at least these. */
+    struct error failure;   /* Of the latest disk call that failed. SQLite keeps only a code. */
 };
 
 /* Registers it under `name`. It must not move. */

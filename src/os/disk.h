@@ -21,6 +21,8 @@ enum file_flags {
     FILE_DIRECT = 2,   /* Bypasses the page cache where the file system can. Memory, positions and
                         * sizes must be multiples of DISK_BLOCK_BYTES. Syncs are still needed. */
     FILE_LOCKED = 4,   /* Held exclusively until closed, or ERR_BUSY. */
+    FILE_PACED = 8, /* Only blocking reads read ahead, and little. The kernel's own read-ahead can
+                     * be many MiB for each file, which holds up both loops and syncs. */
 };
 
 struct disk {

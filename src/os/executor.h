@@ -4,8 +4,8 @@
  * X1: A loop runs one task at a time, in the order posted, and must never block.
  * X2: Workers may block on I/O. They run tasks in any order, several at once.
  * X3: Posting never runs the task in place, so it is allowed under any lock.
- * X4: A task is posted once at a time. From the start of its run it may be posted again or freed.
- */
+ * X4: A task is posted once at a time. From the start of its run it may be posted again or
+ *     freed. */
 #pragma once
 
 #include "base/error.h"

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
+#include <strings.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -88,6 +89,16 @@ static void end_transfer(struct http_client *client, struct http_transfer *trans
     http_transfer_end(transfer, result);
     client->busy_ms = clock_now_ms(client->options.clock);
     call->ended(call);
+}
+
+void http_client_abort(struct http_client *client, struct http_call *call) {
+    LIST_EACH(link, &client->transfers) {
+        struct http_transfer *transfer = CONTAINER_OF(link, struct http_transfer, link);
+        if (transfer->call != call) continue;
+        error_fill(&call->error, ERR_STOPPING, "it was given up");
+        end_transfer(client, transfer, CURLE_ABORTED_BY_CALLBACK);
+        return;
+    }
 }
 
 static struct http_step *take_due_step(struct http_client *client, int64_t now_ms) {
@@ -224,4 +235,18 @@ void http_client_close(struct http_client *client) {
     mutex_unlock(&client->mutex);
     CHECK(pthread_join(client->thread, NULL) == 0);
     free_client(client);
+}
+
+const char *http_reply_header(const struct http_reply *reply, const char *name) {
+    ARRAY_EACH(header, &reply->headers) {
+        if (strcasecmp(header->name, name) == 0) return header->value;
+    }
+    return NULL;
+}
+
+void http_reply_deinit(struct http_reply *reply) {
+    ARRAY_DEINIT(&reply->headers);
+    writer_deinit(&reply->body);
+    arena_deinit(&reply->arena);
+    *reply = (struct http_reply){0};
 }

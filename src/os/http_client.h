@@ -47,6 +47,9 @@ struct http_call {
     struct scatter out; /* If set, takes the body of a 2xx reply. */
     size_t out_bytes;
 
+    /* If set, takes the body of a 2xx reply as it comes. A failure ends the call. */
+    bool (*take)(struct http_call *call, struct bytes bytes, struct error *err);
+
     bool is_direct;     /* Ignores the proxy variables. */
     bool outlives_stop; /* By up to a second, to clean up. */
     void (*ended)(struct http_call *call);
@@ -66,9 +69,10 @@ struct http_step {
 struct http_client_options {
     const char *name; /* Of the thread. */
     struct clock *clock;
-    const char *ca_file; /* NULL for the system's authorities. */
-    int64_t stall_ms;    /* A call that moves no byte for this long fails. */
-    bool is_background;  /* Its thread gives way to the others. */
+    const char *ca_file;                     /* NULL for the system's authorities. */
+    const char *certificate_file, *key_file; /* The client's own, or NULL. */
+    int64_t stall_ms;                        /* A call that moves no byte for this long fails. */
+    bool is_background;                      /* Its thread gives way to the others. */
 };
 
 struct http_client;
@@ -87,8 +91,10 @@ bool http_client_is_stopping(struct http_client *client);
 /* From any thread. Steps that are due run in the order posted. */
 void http_client_post(struct http_client *client, struct http_step *step, int64_t delay_ms);
 
-/* Only on the client's thread. */
+/* Only on the client's thread. The second is for a step: it ends a call that has started, with
+ * ERR_STOPPING, and runs its `ended` in place. */
 void http_client_start(struct http_client *client, struct http_call *call);
+void http_client_abort(struct http_client *client, struct http_call *call);
 
 /* A header's value, or NULL. Case does not matter. */
 const char *http_reply_header(const struct http_reply *reply, const char *name);

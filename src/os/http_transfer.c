@@ -3,7 +3,6 @@
 #include "base/setting.h"
 
 #include <stdio.h>
-#include <strings.h>
 
 enum {
     BUFFER_BYTES = 256 * KIB,
@@ -44,6 +43,9 @@ static size_t take_body(char *data, size_t one, size_t size, void *context) {
     struct http_call *call = transfer->call;
     struct http_reply *reply = &call->reply;
     transfer->moved_ms = clock_now_ms(transfer->clock);
+    if (call->take != NULL && status_of(transfer) / 100 == 2) {
+        return call->take(call, bytes_at(data, size), &call->error) ? size : 0;
+    }
     bool is_for_out = call->out.count > 0 && status_of(transfer) / 100 == 2;
     size_t bytes_max = is_for_out ? call->out_bytes : HTTP_REPLY_BYTES_MAX;
     if (reply->body_bytes + size > bytes_max) {
@@ -93,7 +95,8 @@ static void set_request(struct http_transfer *transfer) {
     for (size_t i = 0; call->headers != NULL && i < call->headers->count; i++) {
         const struct http_header *header = &call->headers->items[i];
         CHECK(strpbrk(header->value, "\r\n") == NULL);
-        AUTO_FREE char *line = mem_format("%s: %s", header->name, header->value);
+        AUTO_FREE char *line =
+            mem_format("%s:%s%s", header->name, header->value[0] == '\0' ? "" : " ", header->value);
         transfer->header_lines = curl.slist_append(transfer->header_lines, line);
         CHECK(transfer->header_lines != NULL);
     }
@@ -138,6 +141,10 @@ struct http_transfer *http_transfer_new(const struct http_client_options *option
         curl.easy_setopt(handle, CURLOPT_CAINFO, options->ca_file);
         curl.easy_setopt(handle, CURLOPT_CAPATH, (const char *)NULL);
     }
+    if (options->certificate_file != NULL) {
+        curl.easy_setopt(handle, CURLOPT_SSLCERT, options->certificate_file);
+        curl.easy_setopt(handle, CURLOPT_SSLKEY, options->key_file);
+    }
     curl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, take_header);
     curl.easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
     curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
@@ -151,6 +158,7 @@ static enum error_code code_of(CURLcode result) {
     case CURLE_OK: return ERR_NONE;
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_SSL_CERTPROBLEM:
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT: return ERR_INVALID;
     default: return ERR_UNAVAILABLE;
@@ -167,18 +175,4 @@ void http_transfer_end(struct http_transfer *transfer, CURLcode result) {
     curl.easy_cleanup(transfer->handle);
     curl.slist_free_all(transfer->header_lines);
     mem_free(transfer);
-}
-
-const char *http_reply_header(const struct http_reply *reply, const char *name) {
-    ARRAY_EACH(header, &reply->headers) {
-        if (strcasecmp(header->name, name) == 0) return header->value;
-    }
-    return NULL;
-}
-
-void http_reply_deinit(struct http_reply *reply) {
-    ARRAY_DEINIT(&reply->headers);
-    writer_deinit(&reply->body);
-    arena_deinit(&reply->arena);
-    *reply = (struct http_reply){0};
 }

@@ -81,6 +81,12 @@ void job_init(struct job *job, const struct job_options *options) {
     mutex_init(&job->mutex, RANK_LEAF);
 }
 
+void job_init_on_worker(struct job *job, struct host host, void (*work)(void *context),
+                        void *context) {
+    job_init(job,
+             &(struct job_options){host.executor, host.clock, TASK_ON_WORKER, 0, work, context});
+}
+
 void job_deinit(struct job *job) {
     CHECK(!job->is_running && !job->is_timer_task_posted && !job->has_timer);
     mutex_deinit(&job->mutex);
@@ -92,6 +98,13 @@ void job_start(struct job *job) {
 
 void job_request(struct job *job) {
     LOCK_SCOPE(&job->mutex);
+    job->is_requested = true;
+    post_run_locked(job);
+}
+
+void job_signal(struct job *job, atomic_bool *flag) {
+    LOCK_SCOPE(&job->mutex);
+    *flag = true;
     job->is_requested = true;
     post_run_locked(job);
 }

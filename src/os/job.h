@@ -7,8 +7,9 @@
 #pragma once
 
 #include "base/mutex.h"
-#include "os/clock.h"
-#include "os/executor.h"
+#include "os/host.h"
+
+#include <stdatomic.h>
 
 struct job_options {
     struct executor *executor;
@@ -35,10 +36,15 @@ struct job {
 
 /* Posts nothing until the job is started or requested. */
 void job_init(struct job *job, const struct job_options *options);
+void job_init_on_worker(struct job *job, struct host host, void (*work)(void *context),
+                        void *context); /* With no interval. */
 void job_deinit(struct job *job);
 
 void job_start(struct job *job); /* Starts the interval. */
 void job_request(struct job *job);
+
+/* Sets `*flag` and requests the job in one step, so a run that sees it may have the job freed. */
+void job_signal(struct job *job, atomic_bool *flag);
 
 /* Asks for one run at `due_us`, unless an earlier timed run is due; that run should ask again. */
 void job_request_at(struct job *job, int64_t due_us);

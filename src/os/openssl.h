@@ -38,6 +38,8 @@
     X(SSL_CTX_set_client_CA_list)                                                                  \
     X(SSL_CTX_set_num_tickets)                                                                     \
     X(SSL_CTX_set_options)                                                                         \
+    X(SSL_CTX_set_psk_client_callback)                                                             \
+    X(SSL_CTX_set_psk_server_callback)                                                             \
     X(SSL_CTX_up_ref)                                                                              \
     X(SSL_CTX_use_PrivateKey)                                                                      \
     X(SSL_CTX_use_certificate_chain_file)                                                          \
@@ -46,15 +48,20 @@
     X(SSL_get0_peer_certificate)                                                                   \
     X(SSL_get_certificate)                                                                         \
     X(SSL_get_error)                                                                               \
+    X(SSL_get_ex_data)                                                                             \
     X(SSL_get_verify_result)                                                                       \
     X(SSL_load_client_CA_file)                                                                     \
     X(SSL_new)                                                                                     \
     X(SSL_read_ex)                                                                                 \
     X(SSL_set_accept_state)                                                                        \
     X(SSL_set_bio)                                                                                 \
+    X(SSL_set_connect_state)                                                                       \
+    X(SSL_set_ex_data)                                                                             \
+    X(SSL_set_fd)                                                                                  \
     X(SSL_set_verify)                                                                              \
     X(SSL_shutdown)                                                                                \
     X(SSL_write_ex)                                                                                \
+    X(TLS_method)                                                                                  \
     X(TLS_server_method)                                                                           \
     X(X509_NAME_print_ex)                                                                          \
     X(X509_check_private_key)                                                                      \

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
@@ -114,6 +115,15 @@ static int count_open_files(void) {
     }
     closedir(dir);
     return count;
+}
+
+void process_restart(char *const *arguments) {
+    /* Libraries open some descriptors without O_CLOEXEC. */
+    (void)close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+    char path[PATH_MAX] = "";
+    /* By its name if it can, so that the process keeps that. The file may have been replaced. */
+    if (readlink("/proc/self/exe", path, sizeof path - 1) > 0) execv(path, arguments);
+    execv("/proc/self/exe", arguments);
 }
 
 int64_t process_cpu_us(void) {

@@ -15,6 +15,9 @@ void process_tune_allocator(void);
 /* Gives free memory back to the system. It may take milliseconds. */
 void process_release_memory(void);
 
+/* Replaces the process with a new run of its own program. It returns only if that fails. */
+void process_restart(char *const *arguments);
+
 /* User and system time so far, of all threads. */
 int64_t process_cpu_us(void);
 

@@ -1,3 +1,4 @@
+/* The disk of disk.h, on the machine's file system. */
 #include "base/array.h"
 #include "base/mutex.h"
 #include "os/real_host.h"
@@ -13,10 +14,12 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+enum { AHEAD_BYTES_MIN = 256 * KIB, AHEAD_BYTES_MAX = 512 * KIB };
+
 struct real_file {
     struct file file;
     int fd;
-    bool is_direct;
+    bool is_direct, is_paced;
 };
 
 static struct real_file *real_of(struct file *file) {
@@ -50,6 +53,7 @@ static bool open_file(struct disk *disk, const char *path, unsigned flags, struc
     }
     /* Set afterwards, since a file system without it would fail the open. */
     real->is_direct = (flags & FILE_DIRECT) && fcntl(fd, F_SETFL, O_DIRECT) == 0;
+    real->is_paced = (flags & FILE_PACED) && posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM) == 0;
     *out = TAKE(file);
     return true;
 }
@@ -74,8 +78,8 @@ static bool sync_dir(struct disk *disk, const char *path, struct error *err) {
 }
 
 /* The parent is synced even if the directory exists: whoever made it may have died first. Only a
- * parent that we may not read or cannot sync is let pass, and then we did not make the directory.
- */
+ * parent that we may not read or cannot sync is let pass, and then we did not make the
+ * directory. */
 static bool make_one_dir(struct disk *disk, const char *path, struct error *err) {
     bool is_new = mkdir(path, S_IRWXU) == 0;
     if (!is_new && errno != EEXIST) return error_errno(err, errno, "create directory %s", path);
@@ -140,9 +144,25 @@ static bool should_retry(struct file *file) {
     return (fcntl(fd, F_GETFL) & O_DIRECT) && fcntl(fd, F_SETFL, 0) == 0;
 }
 
+/* How much of the range's start is in memory. None, where RWF_NOWAIT is not supported. */
+static size_t read_without_waiting(struct file *file, uint64_t pos, void *out, size_t size) {
+    struct iovec piece = {out, size};
+    ssize_t got = preadv2(real_of(file)->fd, &piece, 1, (off_t)pos, RWF_NOWAIT);
+    return got < 0 ? 0 : (size_t)got;
+}
+
+static void read_ahead(struct file *file, uint64_t pos, size_t size) {
+    size_t ahead_bytes = MIN(MAX(4 * size, AHEAD_BYTES_MIN), AHEAD_BYTES_MAX);
+    (void)posix_fadvise(fd_of(file), (off_t)pos, (off_t)(size + ahead_bytes), POSIX_FADV_WILLNEED);
+}
+
 static bool read_file(struct file *file, uint64_t pos, void *out, size_t size, size_t *read_bytes,
                       struct error *err) {
     size_t done = 0;
+    if (real_of(file)->is_paced) {
+        done = read_without_waiting(file, pos, out, size);
+        if (done < size) read_ahead(file, pos, size);
+    }
     while (done < size) {
         ssize_t got = pread(fd_of(file), (uint8_t *)out + done, size - done, (off_t)(pos + done));
         if (got == 0) break;
@@ -156,11 +176,9 @@ static bool read_file(struct file *file, uint64_t pos, void *out, size_t size, s
     return true;
 }
 
-/* Where RWF_NOWAIT is not supported the call fails, and the caller goes to a worker. */
 static bool read_cached(struct file *file, uint64_t pos, void *out, size_t size) {
     if (real_of(file)->is_direct) return size == 0;
-    struct iovec piece = {out, size};
-    return preadv2(real_of(file)->fd, &piece, 1, (off_t)pos, RWF_NOWAIT) == (ssize_t)size;
+    return read_without_waiting(file, pos, out, size) == size;
 }
 
 static bool write_file(struct file *file, uint64_t pos, const struct iovec *pieces, size_t count,

@@ -18,6 +18,8 @@ enum { WORKER_COUNT_DEFAULT = 16 };
 struct real_executor {
     struct executor executor;
     struct worker_pool *workers;
+    _Atomic(char *const *) restart_arguments;
+    _Atomic(bool) has_given_up_restarts;
     struct event_loop *loops[];
 };
 
@@ -56,6 +58,15 @@ static void cancel_timer(struct executor *executor, struct timer *timer) {
 }
 
 static void halt(struct executor *executor, const struct error *cause) {
+    char *const *arguments = real_of(executor)->restart_arguments;
+    if (cause->code == ERR_CONFLICT && arguments != NULL) {
+        logger_write_unlimited(LOGGER_WARN, "%s. Starting afresh", cause->text);
+        process_restart(arguments);
+    }
+    if (cause->code == ERR_CONFLICT && real_of(executor)->has_given_up_restarts) {
+        logger_write_unlimited(LOGGER_WARN, "%s. Nothing is left to stop", cause->text);
+        _Exit(EXIT_SUCCESS);
+    }
     logger_error("%s. Exiting, so that the next start recovers what is on disk", cause->text);
     _Exit(EXIT_FAILURE);
 }
@@ -95,6 +106,12 @@ void real_host_close(struct host *host) {
     worker_pool_free(real->workers);
     mem_free(real);
     *host = (struct host){0};
+}
+
+void real_host_restart_with(struct host *host, char *const *arguments) {
+    struct real_executor *real = real_of(host->executor);
+    real->has_given_up_restarts = arguments == NULL && real->restart_arguments != NULL;
+    real->restart_arguments = arguments;
 }
 
 struct event_base *real_host_event_base(const struct host *host, int loop) {

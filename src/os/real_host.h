@@ -16,6 +16,10 @@ MUST_USE bool real_host_open(const struct real_host_options *options, struct hos
  * that is not the host's own. */
 void real_host_close(struct host *host);
 
+/* From now on, a halt for ERR_CONFLICT runs the program afresh in this process, with these
+ * arguments, which are borrowed. After a later NULL, it ends the process with success. */
+void real_host_restart_with(struct host *host, char *const *arguments);
+
 /* For the sockets of one loop. Call it, and use the result, only on that loop. */
 struct event_base *real_host_event_base(const struct host *host, int loop);
 

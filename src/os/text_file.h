@@ -3,6 +3,6 @@
 
 #include "base/error.h"
 
-/* Blocks. `*out` is the whole text with a NUL, for mem_free. Refuses more than 1 MiB, and UTF-16.
- */
+/* Blocks. `*out` is the whole text with a NUL, for mem_free. Refuses more than 1 MiB, and
+ * UTF-16. */
 MUST_USE bool text_file_read(const char *path, char **out, struct error *err);

@@ -18,7 +18,13 @@ struct crossing *crossings_of(const struct crossings *crossings, int64_t produce
 static struct crossing *add(struct crossings *crossings, int64_t producer_id, int16_t epoch,
                             int64_t first_offset) {
     struct crossing *crossing = ARRAY_PUSH(crossings);
-    *crossing = (struct crossing){producer_id, epoch, first_offset, first_offset, -1, -1};
+    *crossing = (struct crossing){
+        .producer_id = producer_id,
+        .producer_epoch = epoch,
+        .first_offset = first_offset,
+        .next_offset = -1,
+        .marker_offset = -1,
+    };
     return crossing;
 }
 
@@ -34,17 +40,13 @@ static size_t window_start(const struct view *view, size_t last, int64_t timeout
     return first;
 }
 
-static void note_before(struct crossings *open, const struct batch_header *header, int64_t offset) {
+static void note_before(struct crossings *open, const struct batch_header *header) {
     struct crossing *crossing = crossings_of(open, header->producer_id);
     if (header->attributes & BATCH_CONTROL) {
         if (crossing != NULL) ARRAY_REMOVE(open, (size_t)(crossing - open->items), 1);
-        return;
+    } else if (crossing == NULL && header->record_count != 0) {
+        add(open, header->producer_id, header->producer_epoch, header->base_offset);
     }
-    if (header->record_count == 0) return;
-    if (crossing == NULL) {
-        crossing = add(open, header->producer_id, header->producer_epoch, header->base_offset);
-    }
-    crossing->last_before = MIN(batch_end_offset(header), offset) - 1;
 }
 
 static bool scan_before(const struct extent *extent, int64_t offset, struct crossings *open,
@@ -55,7 +57,7 @@ static bool scan_before(const struct extent *extent, int64_t offset, struct cros
         if (!cursor_load(&cursor, err)) return false;
         if (cursor.header.base_offset >= offset) break;
         if (cursor.header.attributes & BATCH_TRANSACTIONAL) {
-            note_before(open, &cursor.header, offset);
+            note_before(open, &cursor.header);
         }
     }
     return true;

@@ -8,7 +8,6 @@ struct crossing {
     int64_t producer_id;
     int16_t producer_epoch;
     int64_t first_offset;
-    int64_t last_before;   /* Its last offset before the place. */
     int64_t next_offset;   /* Its first offset from the place on, or -1. */
     int64_t marker_offset; /* -1 if the view has none. */
     bool is_aborted;
@@ -34,5 +33,5 @@ struct crossings crossings_at_end(const struct log_state *state);
 MUST_USE bool crossings_follow(struct crossings *crossings, const struct view *view, int64_t offset,
                                struct error *err);
 
-struct crossing *crossings_of(const struct crossings *crossings,
-                              int64_t producer_id); /* Or NULL. */
+/* NULL if the producer has none. */
+struct crossing *crossings_of(const struct crossings *crossings, int64_t producer_id);

@@ -2,8 +2,8 @@
  * is, and only batches that change are written, to small new blobs, which are synced. The result is
  * for partition_replace or partition_install. These block. After a failure, discard the draft.
  *
- * Offsets are never reused: what is removed becomes a hole, so to a client the log looks compacted.
- */
+ * Offsets are never reused: what is removed becomes a hole, so to a client the log looks
+ * compacted. */
 #pragma once
 
 #include "blob/blob_table.h"
@@ -46,7 +46,7 @@ struct blob_move {
 
 void blob_move_deinit(struct blob_move *move);
 
-/* Copies what the draft still needs of those blobs to new ones. Sets `*is_changed` if it had any.
- */
+/* Copies what the draft still needs of those blobs to new ones. Sets `*is_changed` if it had
+ * any. */
 MUST_USE bool draft_leave_blobs(struct log_state *draft, struct store *store,
                                 struct blob_move *move, bool *is_changed, struct error *err);

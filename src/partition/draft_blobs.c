@@ -5,8 +5,6 @@
 #include "store/stored_log.h"
 #include "wire/batch_filter.h"
 
-#include <stdlib.h>
-
 enum { SCAN_BUFFER_BYTES = 256 * 1024 };
 
 /* Whether the extent, or dead bytes next to it, may hold an offset in the range. A blob's batches
@@ -105,14 +103,8 @@ void blob_move_deinit(struct blob_move *move) {
     extents_deinit(&move->copies);
 }
 
-static int compare_ids(const void *left, const void *right) {
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-/* The copy is borrowed from `move`, and may be empty. A source's offsets begin where its copy does.
- */
+/* The copy is borrowed from `move`, and may be empty. A source's offsets begin where its copy
+ * does. */
 static bool find_copy(struct blob_move *move, struct store *store, const struct extent *input,
                       int64_t log_start, struct extent **out, struct error *err) {
     int64_t start = MAX(log_start, input->offsets.start);
@@ -139,13 +131,11 @@ bool draft_leave_blobs(struct log_state *draft, struct store *store, struct blob
                        bool *is_changed, struct error *err) {
     struct blob_ids *ids = &move->ids;
     if (ids->count == 0) return true;
-    if (!move->is_sorted) qsort(ids->items, ids->count, sizeof(uint64_t), compare_ids);
+    if (!move->is_sorted) blob_ids_sort(ids);
     move->is_sorted = true;
     for (size_t i = version_extent_count(draft->version); i-- > 0;) {
         const struct extent *input = version_extent(draft->version, i);
-        if (!bsearch(&input->blob->id, ids->items, ids->count, sizeof(uint64_t), compare_ids)) {
-            continue;
-        }
+        if (!blob_ids_have(ids, input->blob->id)) continue;
         struct extent *copy = NULL;
         if (!find_copy(move, store, input, draft->offsets.start, &copy, err)) return false;
         struct extents outputs = {copy, extent_size_bytes(copy) > 0};

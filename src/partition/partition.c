@@ -1,30 +1,11 @@
-#include "partition/partition.h"
-
+#include "partition/internal.h"
 #include "partition/watch.h"
-#include "store/stored_log.h"
 
 enum {
     REFUSAL_COUNT_MAX = 1024,
+    GAP_GRACE_MS = 10000,
     /* Past the limit on producers too, so that one topic's flood does not stop the others. */
     ASSURED_PRODUCER_COUNT = 32,
-};
-
-/* The first batch of a producer that the log does not know was refused. */
-struct refusal {
-    int64_t producer_id;
-    int16_t producer_epoch;
-    int32_t base_sequence;
-};
-
-struct partition {
-    struct refcount refs;
-    struct stored_log *log; /* Owned reference. Its mutex guards the fields below. */
-    struct view published;
-    bool is_dropped; /* Or handed over. */
-    size_t compaction_hold_count;
-    struct list watches;
-    ARRAY(struct refusal) refusals; /* Oldest first. */
-    int64_t producer_count;         /* As the store was last told. */
 };
 
 /* A change that is accepted and not yet durable. */
@@ -37,7 +18,8 @@ struct pending {
 
 static void count_producers_locked(struct partition *partition) {
     const struct stored_log *log = partition->log;
-    int64_t count = partition->is_dropped ? 0 : (int64_t)producers_count(&log->state.producers);
+    int64_t count =
+        partition_is_led_locked(partition) ? (int64_t)producers_count(&log->state.producers) : 0;
     if (count == partition->producer_count) return;
     store_count_producers(log->store, count - partition->producer_count);
     partition->producer_count = count;
@@ -48,7 +30,12 @@ static struct partition *partition_new(struct stored_log *log) {
     refcount_init(&partition->refs);
     partition->log = log;
     LOCK_SCOPE(&log->mutex);
-    partition->published = log_state_view(&log->state);
+    log->partition = partition;
+    int32_t epoch = log_state_epoch(&log->state);
+    partition->published =
+        log->is_away ? (struct view){{.leader_epoch = epoch, .is_away = true}, version_new(epoch)}
+                     : log_state_view(&log->state);
+    partition->summary_bounds = partition->published.bounds;
     count_producers_locked(partition);
     return partition;
 }
@@ -79,19 +66,22 @@ struct partition *partition_ref(struct partition *partition) {
 
 void partition_unref(struct partition *partition) {
     if (partition == NULL || !refcount_drop(&partition->refs)) return;
+    mutex_lock(&partition->log->mutex);
+    if (partition->log->partition == partition) partition->log->partition = NULL;
+    mutex_unlock(&partition->log->mutex);
     view_deinit(&partition->published);
     ARRAY_DEINIT(&partition->refusals);
     stored_log_unref(partition->log);
     mem_free(partition);
 }
 
-/* Returns the last view. Its bounds stay, so that a reader that has not seen the drop yet finds
- * nothing amiss. */
-static struct view close_locked(struct partition *partition) {
+/* The bounds stay, so that a reader that has not seen a drop yet finds nothing amiss. */
+struct view partition_close_locked(struct partition *partition) {
     struct view retired = partition->published;
-    partition->is_dropped = true;
     count_producers_locked(partition);
     partition->published = (struct view){retired.bounds, version_new(retired.bounds.leader_epoch)};
+    partition->published.bounds.is_away = partition->log->is_away;
+    if (!retired.bounds.is_away) partition->summary_bounds = partition->published.bounds;
     struct list wake = {0};
     watches_fire_locked(&partition->watches, &wake);
     executor_post_all(store_host(partition->log->store).executor, &wake);
@@ -103,7 +93,8 @@ void partition_drop(struct partition *partition) {
     LOCK_SCOPE(&partition->log->mutex);
     if (partition->is_dropped) return;
     stored_log_drop_locked(partition->log);
-    retired = close_locked(partition);
+    partition->is_dropped = true;
+    retired = partition_close_locked(partition);
 }
 
 uint64_t partition_log_id(const struct partition *partition) {
@@ -126,7 +117,8 @@ struct view partition_view(struct partition *partition) {
 
 struct log_bounds partition_bounds(struct partition *partition) {
     LOCK_SCOPE(&partition->log->mutex);
-    return partition->published.bounds;
+    return partition->published.bounds.is_away ? partition->summary_bounds
+                                               : partition->published.bounds;
 }
 
 void watch_start(struct watch *watch, struct watch_set *set, struct partition *partition) {
@@ -149,7 +141,7 @@ static void publish(struct journal_entry *entry, struct list *wake) {
     struct pending *pending = CONTAINER_OF(entry, struct pending, entry.journal);
     struct partition *partition = pending->partition;
     mutex_lock(&partition->log->mutex);
-    if (!partition->is_dropped) {
+    if (partition_is_led_locked(partition)) {
         struct view retired = partition->published;
         partition->published = pending->view;
         pending->view = retired;
@@ -194,14 +186,33 @@ static bool follows_refusal(const struct refusal *refusal, const struct batch_he
            refusal->base_sequence < header->base_sequence;
 }
 
+static int64_t now_ms(const struct partition *partition) {
+    return clock_now_ms(store_host(partition->log->store).clock);
+}
+
+void partition_begin_gap_grace_locked(struct partition *partition) {
+    partition->gap_grace_end_ms = now_ms(partition) + GAP_GRACE_MS;
+}
+
+/* Its first batch may have gone to the former leader, and could never be stored after this one. */
+static bool may_overtake_locked(const struct partition *partition,
+                                const struct batch_header *header) {
+    return partition->gap_grace_end_ms != 0 && header->producer_id >= 0 &&
+           header->base_sequence > 0 && now_ms(partition) < partition->gap_grace_end_ms &&
+           producers_find(&partition->log->state.producers, header->producer_id) == NULL;
+}
+
+/* Also while the log is away, since it may come before the producer's next batch does. */
 static void note_refusal_locked(struct partition *partition, const struct batch_header *header) {
-    if (header->producer_id < 0 || header->base_sequence < 0) return;
+    if (header->producer_id < 0 || header->base_sequence < 0 || partition->is_dropped) return;
+    if (store_is_shared(partition->log->store)) partition_begin_gap_grace_locked(partition);
     if (producers_find(&partition->log->state.producers, header->producer_id) != NULL) return;
     struct refusal *refusal = find_refusal_locked(partition, header->producer_id);
     if (follows_refusal(refusal, header)) return;
     if (refusal == NULL) {
-        if (partition->refusals.count == REFUSAL_COUNT_MAX)
+        if (partition->refusals.count == REFUSAL_COUNT_MAX) {
             ARRAY_REMOVE(&partition->refusals, 0, 1);
+        }
         refusal = ARRAY_PUSH(&partition->refusals);
     }
     *refusal = (struct refusal){header->producer_id, header->producer_epoch, header->base_sequence};
@@ -209,7 +220,7 @@ static void note_refusal_locked(struct partition *partition, const struct batch_
 
 void partition_note_refusal(struct partition *partition, const struct batch_header *header) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (!partition->is_dropped) note_refusal_locked(partition, header);
+    note_refusal_locked(partition, header);
 }
 
 static void forget_refusal_locked(struct partition *partition, int64_t producer_id) {
@@ -242,7 +253,8 @@ static enum kafka_error check_append_locked(struct partition *partition,
             return KAFKA_INVALID_TXN_STATE;
         }
     }
-    if (follows_refusal(find_refusal_locked(partition, header->producer_id), header)) {
+    if (follows_refusal(find_refusal_locked(partition, header->producer_id), header) ||
+        may_overtake_locked(partition, header)) {
         return KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER;
     }
     bool has_room = has_room_for_locked(partition, header->producer_id, append->producer_count_max);
@@ -279,7 +291,10 @@ enum kafka_error partition_append(struct partition *partition, const struct appe
     CHECK(change_set_batch(&change, chunk_bytes(append->batch), &err));
 
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (!partition_is_led_locked(partition)) {
+        note_refusal_locked(partition, &change.header);
+        return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    }
     const struct log_state *state = &partition->log->state;
     int64_t start = partition->published.bounds.start;
     const struct producer_batch *original =
@@ -292,6 +307,12 @@ enum kafka_error partition_append(struct partition *partition, const struct appe
         return KAFKA_NONE;
     }
     enum kafka_error refused = check_append_locked(partition, append, &change);
+    /* Told of a gap, librdkafka raises its epoch for all partitions, and so doubles the batches
+     * whose replies it has lost. That is likely just when partitions move. */
+    if (refused == KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER &&
+        now_ms(partition) < partition->gap_grace_end_ms) {
+        return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    }
     if (refused != KAFKA_NONE) return refused;
     forget_refusal_locked(partition, change.header.producer_id);
     *out = (struct appended){state->offsets.end, change.header.max_timestamp, start};
@@ -308,18 +329,21 @@ struct txn_guard partition_guard_txn(struct partition *partition, int64_t produc
         .is_open = producer != NULL && producer->epoch == producer_epoch &&
                    producer->txn_first_offset >= 0,
         .is_stale = producer != NULL && producer->epoch > producer_epoch,
+        .is_away = partition->log->is_away,
         .guard = state->offsets.end,
+        .marker_offset = producer != NULL ? producer->marker_offset : -1,
+        .coordinator_epoch = producer != NULL ? MAX(producer->coordinator_epoch, 0) : 0,
     };
 }
 
 void partition_list_producers(struct partition *partition, struct producer_states *out) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (!partition->is_dropped) producers_list(&partition->log->state.producers, out);
+    if (partition_is_led_locked(partition)) producers_list(&partition->log->state.producers, out);
 }
 
 void partition_expire_producers(struct partition *partition, int64_t wall_ms) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition->is_dropped) return;
+    if (!partition_is_led_locked(partition)) return;
     if (!producers_any_idle(&partition->log->state.producers, wall_ms)) return;
     struct change change = {.kind = CHANGE_EXPIRE_PRODUCERS, .wall_ms = wall_ms};
     accept_locked(partition, &change, NULL, NULL);
@@ -327,7 +351,7 @@ void partition_expire_producers(struct partition *partition, int64_t wall_ms) {
 
 enum kafka_error partition_trim(struct partition *partition, int64_t offset, struct task *durable) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition->is_dropped) return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    if (!partition_is_led_locked(partition)) return KAFKA_NOT_LEADER_OR_FOLLOWER;
     if (offset > partition->published.bounds.end) return KAFKA_OFFSET_OUT_OF_RANGE;
     if (offset <= partition->log->state.offsets.start) {
         await_accepted_locked(partition, durable);
@@ -339,17 +363,19 @@ enum kafka_error partition_trim(struct partition *partition, int64_t offset, str
 }
 
 static bool check_live_locked(const struct partition *partition, struct error *err) {
-    return !partition->is_dropped || error_set(err, ERR_NOT_FOUND, "the partition is deleted");
+    if (partition->is_dropped) return error_set(err, ERR_NOT_FOUND, "the partition is deleted");
+    return !partition->log->is_away ||
+           error_set(err, ERR_UNAVAILABLE, "the partition has moved to another broker");
 }
 
-static void roll_locked(struct partition *partition) {
-    if (partition->is_dropped || partition->log->state.active.blob == NULL) return;
+void partition_roll_locked(struct partition *partition) {
+    if (!partition_is_led_locked(partition) || partition->log->state.active.blob == NULL) return;
     accept_locked(partition, &(struct change){.kind = CHANGE_ROLL}, NULL, NULL);
 }
 
 void partition_roll(struct partition *partition, int64_t wall_ms) {
     LOCK_SCOPE(&partition->log->mutex);
-    if (partition->log->state.origin.wall_ms < wall_ms) roll_locked(partition);
+    if (partition->log->state.origin.wall_ms < wall_ms) partition_roll_locked(partition);
 }
 
 bool partition_edit(struct partition *partition, const struct edit *edit, struct task *durable,
@@ -375,8 +401,9 @@ struct partition *partition_hand_over(struct partition *partition) {
     {
         LOCK_SCOPE(&partition->log->mutex);
         CHECK(!partition->is_dropped);
-        roll_locked(partition);
-        retired = close_locked(partition);
+        partition_roll_locked(partition);
+        partition->is_dropped = true;
+        retired = partition_close_locked(partition);
     }
     refcount_add(&partition->log->refs);
     return partition_new(partition->log);
@@ -392,7 +419,7 @@ bool partition_copy(struct partition *partition, struct log_state *out, struct e
 bool partition_freeze(struct partition *partition, struct log_state *out, struct error *err) {
     LOCK_SCOPE(&partition->log->mutex);
     if (!check_live_locked(partition, err)) return false;
-    roll_locked(partition);
+    partition_roll_locked(partition);
     *out = log_state_copy(&partition->log->state);
     return true;
 }

@@ -14,6 +14,10 @@
 
 struct partition;
 
+struct partition_list {
+    ARRAY_FIELDS(struct partition *);
+};
+
 /* A new, empty log. Wait for store_sync before binding its id in the catalog. */
 struct partition *partition_create(struct store *store);
 
@@ -68,10 +72,10 @@ struct appended {
 };
 
 /* A duplicate succeeds, stores nothing, and waits until the original is durable. Refusals:
- * NOT_LEADER_OR_FOLLOWER (dropped), KAFKA_STORAGE_ERROR (no space), OUT_OF_ORDER_SEQUENCE_NUMBER,
- * INVALID_PRODUCER_EPOCH, INVALID_TXN_STATE, POLICY_VIOLATION (too many producers), and for
- * markers TRANSACTION_COORDINATOR_FENCED.
- * `out` is filled before `durable` can run. */
+ * NOT_LEADER_OR_FOLLOWER (dropped or away), KAFKA_STORAGE_ERROR (no space),
+ * OUT_OF_ORDER_SEQUENCE_NUMBER, INVALID_PRODUCER_EPOCH, INVALID_TXN_STATE, POLICY_VIOLATION (too
+ * many producers), and for markers TRANSACTION_COORDINATOR_FENCED. `out` is filled before `durable`
+ * can run. */
 enum kafka_error partition_append(struct partition *partition, const struct append *append,
                                   struct task *durable, struct appended *out);
 
@@ -82,7 +86,10 @@ void partition_note_refusal(struct partition *partition, const struct batch_head
 struct txn_guard {
     bool is_open;  /* The transaction has a batch here at this epoch, so needs no more checks. */
     bool is_stale; /* The partition has seen a later epoch, and would refuse the batch. */
+    bool is_away;  /* Then the rest means nothing. */
     int64_t guard; /* An append that carries it is refused if a marker has come in between. */
+    int64_t marker_offset;     /* Of the producer's latest, or -1. */
+    int32_t coordinator_epoch; /* The least that its next marker may have. */
 };
 
 /* Call before asking the coordinator whether the transaction includes this partition. */
@@ -96,18 +103,18 @@ void partition_list_producers(struct partition *partition, struct producer_state
 void partition_expire_producers(struct partition *partition, int64_t wall_ms);
 
 /* Moves the start up to `offset`, never back, and drops the extents that end by then. Refusals:
- * NOT_LEADER_OR_FOLLOWER (dropped), OFFSET_OUT_OF_RANGE (above the high watermark). */
+ * NOT_LEADER_OR_FOLLOWER (dropped or away), OFFSET_OUT_OF_RANGE (above the high watermark). */
 enum kafka_error partition_trim(struct partition *partition, int64_t offset, struct task *durable);
 
 /* Ends the active blob if its first batch came before `wall_ms`. The next append begins another. */
 void partition_roll(struct partition *partition, int64_t wall_ms);
 
-/* The outputs' blobs must be synced. ERR_CONFLICT if the inputs are no longer current, and
- * ERR_NOT_FOUND if the partition is dropped. */
+/* The outputs' blobs must be synced, or in a cluster flushed. ERR_CONFLICT if the inputs are no
+ * longer current, ERR_NOT_FOUND if the partition is dropped, and ERR_UNAVAILABLE if it is away. */
 MUST_USE bool partition_edit(struct partition *partition, const struct edit *edit,
                              struct task *durable, struct error *err);
 
-/* Both give the accepted state, as by log_state_copy, and fail if the partition is dropped. A
+/* Both give the accepted state, as by log_state_copy, and fail if the log is dropped or away. A
  * freeze first ends the active blob, so that other logs can share all that the copy holds. */
 MUST_USE bool partition_copy(struct partition *partition, struct log_state *out, struct error *err);
 MUST_USE bool partition_freeze(struct partition *partition, struct log_state *out,

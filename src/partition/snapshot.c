@@ -153,7 +153,7 @@ bool snapshot_decode(struct bytes record, struct arena *arena, struct stored_sna
 }
 
 bool snapshot_open(const struct topics_options *options, struct bytes name, struct bytes record,
-                   struct snapshot **out, struct error *err) {
+                   const struct topic *base, struct snapshot **out, struct error *err) {
     AUTO(snapshot) *snapshot = snapshot_new(SNAPSHOT_MANUAL, 0);
     struct stored_snapshot stored;
     if (!topic_name_check(name, err) || !snapshot_decode(record, &snapshot->arena, &stored, err)) {
@@ -166,7 +166,7 @@ bool snapshot_open(const struct topics_options *options, struct bytes name, stru
     snapshot->expires_wall_ms = stored.expires_wall_ms;
     ARRAY_EACH(each, &stored.topics) {
         struct snapshot_topic *saved = ARRAY_PUSH(&snapshot->topics);
-        if (!topic_recovery_open(options, &each->topic, &saved->topic, err)) {
+        if (!topic_recovery_open(options, &each->topic, base, &saved->topic, err)) {
             return error_wrap(err, "topic %s", QUOTED(bytes_of(each->topic.name)));
         }
         ARRAY_EACH(offset, &each->offsets) *ARRAY_PUSH(&saved->offsets) = *offset;

@@ -110,6 +110,7 @@ struct stored_snapshot {
 MUST_USE bool snapshot_decode(struct bytes record, struct arena *arena, struct stored_snapshot *out,
                               struct error *err);
 
-/* Opens its logs, before store_start. */
+/* Opens its logs. If it keeps a topic that is being deleted, it shares the partitions of `base`. */
 MUST_USE bool snapshot_open(const struct topics_options *options, struct bytes name,
-                            struct bytes record, struct snapshot **out, struct error *err);
+                            struct bytes record, const struct topic *base, struct snapshot **out,
+                            struct error *err);

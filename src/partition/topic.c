@@ -1,3 +1,4 @@
+/* One `struct topic`, and the rules for its name. The registry is in topics.c. */
 #include "partition/partition.h"
 #include "partition/topic_table.h"
 

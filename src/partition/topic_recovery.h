@@ -11,7 +11,7 @@ MUST_USE bool topic_recovery_run(const struct topics_options *options, struct to
                                  struct snapshot_table *snapshots, struct catalog **out,
                                  struct error *err);
 
-/* One topic, with its partitions. */
+/* One topic, with its partitions. It shares those of `base`, which may be NULL. */
 MUST_USE bool topic_recovery_open(const struct topics_options *options,
-                                  const struct catalog_topic *stored, struct topic **out,
-                                  struct error *err);
+                                  const struct catalog_topic *stored, const struct topic *base,
+                                  struct topic **out, struct error *err);

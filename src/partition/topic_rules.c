@@ -41,6 +41,7 @@ static enum kafka_error check_brokers(const struct topic_rules *rules,
                                       const struct topic_assignments *assignments,
                                       struct error *why) {
     int32_t node_id = rules->settings->node_id;
+    if (settings_have_cluster(rules->settings)) return KAFKA_NONE; /* It places them by itself. */
     ARRAY_EACH(assignment, assignments) {
         if (assignment->broker_count != 1 || assignment->broker_ids[0] != node_id) {
             return refuse(why, KAFKA_INVALID_REPLICA_ASSIGNMENT,

@@ -6,6 +6,7 @@
 #include "base/metrics.h"
 #include "base/mutex.h"
 #include "partition/partition.h"
+#include "partition/topic_following.h"
 #include "partition/topic_recovery.h"
 #include "partition/topic_rules.h"
 
@@ -64,6 +65,12 @@ static void wake_locked(struct topics *topics) {
 
 static int32_t count_of(const struct topic *topic) {
     return topic == NULL ? 0 : topic->partition_count;
+}
+
+static void step_deinit(struct step *step) {
+    topic_step_deinit(&step->topic);
+    snapshot_unref(TAKE(step->added));
+    snapshot_unref(TAKE(step->removed));
 }
 
 static bool is_deletion(const struct step *step) {
@@ -149,7 +156,8 @@ static void decide(struct topics *topics, struct topic_changes *changes,
         topic_step_deinit(&step);
         return;
     }
-    if (change->replication_factor > 1 && !topics->has_warned_of_replicas) {
+    if (change->replication_factor > 1 && topics->options.cluster == NULL &&
+        !topics->has_warned_of_replicas) {
         topics->has_warned_of_replicas = true;
         logger_warn("topic %s asks for %" PRId32 " replicas, but one broker keeps one copy of each "
                     "topic",
@@ -181,6 +189,27 @@ static struct catalog_write write_of_snapshot(const struct step *step, struct ar
     snapshot_encode(snapshot, &value);
     record.value = arena_copy(arena, writer_result(&value));
     return (struct catalog_write){CATALOG_PUT_RECORD, .record = record};
+}
+
+static void list_new_logs(const struct topic *topic, const struct topic *kept,
+                          struct partition_list *out) {
+    for (int32_t i = count_of(kept); i < count_of(topic); i++) {
+        *ARRAY_PUSH(out) = topic->partitions[i];
+    }
+}
+
+static bool place_new_logs(struct topics *topics, struct error *err) {
+    struct topics_cluster *cluster = topics->options.cluster;
+    if (cluster == NULL) return true;
+    struct partition_list fresh = {0};
+    ARRAY_EACH(step, &topics->round.steps) {
+        list_new_logs(step->topic.after, step->topic.before, &fresh);
+        if (step->added == NULL || is_deletion(step)) continue;
+        ARRAY_EACH(saved, &step->added->topics) list_new_logs(saved->topic, NULL, &fresh);
+    }
+    bool is_placed = fresh.count == 0 || cluster->place(cluster, fresh.items, fresh.count, err);
+    ARRAY_DEINIT(&fresh);
+    return is_placed;
 }
 
 static bool commit_steps(struct topics *topics, struct error *err) {
@@ -287,9 +316,7 @@ static void undo_round(struct topics *topics, const struct error *cause) {
         snapshot_unref(TAKE((*change)->undo));
         (*change)->error = KAFKA_STORAGE_ERROR;
         (*change)->storage_failure = cause->code;
-        (*change)->message = cause->code == ERR_NO_SPACE
-                                 ? "the broker's disk is full, so nothing was changed"
-                                 : "the broker cannot write its catalog, so nothing was changed";
+        (*change)->message = catalog_failure_message(cause);
     }
 }
 
@@ -297,7 +324,7 @@ static void end_round(struct task *task) {
     struct topics *topics = CONTAINER_OF(task, struct topics, task);
     struct executor *executor = topics->options.host->executor;
     struct error err;
-    if (commit_steps(topics, &err)) {
+    if (place_new_logs(topics, &err) && commit_steps(topics, &err)) {
         ARRAY_EACH(step, &topics->round.steps) publish_step(topics, step);
     } else {
         undo_round(topics, &err);
@@ -306,11 +333,7 @@ static void end_round(struct task *task) {
     struct round round = TAKE(topics->round);
     struct topics_keeper *keeper = topics->keeper;
     if (round.has_asked_keeper) keeper->settle(keeper);
-    ARRAY_EACH(step, &round.steps) {
-        topic_step_deinit(&step->topic);
-        snapshot_unref(step->added);
-        snapshot_unref(step->removed);
-    }
+    ARRAY_EACH(step, &round.steps) step_deinit(step);
     ARRAY_DEINIT(&round.steps);
     ARRAY_DEINIT(&round.decided);
     struct list tasks = {0};
@@ -369,7 +392,26 @@ static void begin_round(struct task *task) {
     }
 }
 
+bool topics_follow(struct topics *topics, const struct catalog_write *writes, size_t count,
+                   struct error *err) {
+    struct followed_steps followed = {0};
+    bool is_read = topic_following_read(&topics->options, &topics->planned,
+                                        &topics->planned_snapshots, writes, count, &followed, err);
+    ARRAY_EACH(each, &followed) {
+        struct step step = {each->topic, each->added, each->removed};
+        if (is_read) publish_step(topics, &step);
+        step_deinit(&step);
+    }
+    ARRAY_DEINIT(&followed);
+    return is_read;
+}
+
 void topics_change(struct topics *topics, struct topic_changes *changes) {
+    mutex_check_none_held();
+    if (topics->catalog->is_followed) {
+        topics->options.cluster->forward(topics->options.cluster, changes);
+        return;
+    }
     LOCK_SCOPE(&topics->mutex);
     if (topics->stopped == NULL) {
         list_append(&topics->queue, &changes->link);
@@ -429,7 +471,7 @@ void topics_close(struct topics *topics) {
     topic_table_deinit(&topics->planned);
     snapshot_table_deinit(&topics->published_snapshots);
     snapshot_table_deinit(&topics->planned_snapshots);
-    catalog_close(topics->catalog);
+    if (topics->options.cluster == NULL) catalog_close(topics->catalog);
     mutex_deinit(&topics->mutex);
     mem_free(topics);
 }

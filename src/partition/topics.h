@@ -60,11 +60,25 @@ static inline struct partition *topic_partition(const struct topic *topic, int32
 MUST_USE bool topic_name_check(struct bytes name, struct error *err);
 bool topic_name_is_internal(struct bytes name);
 
-/* All three outlive the registry. */
+struct catalog_write;
+struct topic_changes;
+
+/* What a cluster does for the registry. */
+struct topics_cluster {
+    struct catalog *catalog;
+    /* While the catalog is followed: has another broker make creations, and refuses the rest. */
+    void (*forward)(struct topics_cluster *cluster, struct topic_changes *changes);
+    /* Makes new logs durable, and finds them leaders. It runs in the catalog's turn, and blocks. */
+    bool (*place)(struct topics_cluster *cluster, struct partition *const *partitions, size_t count,
+                  struct error *err);
+};
+
+/* All outlive the registry. */
 struct topics_options {
     const struct host *host;
     const struct broker_settings *settings;
-    struct store *store; /* Just opened. */
+    struct store *store;            /* Just opened. */
+    struct topics_cluster *cluster; /* Or NULL. */
 };
 
 /* Opens the catalog and every partition that it binds. Blocks. It fails if the catalog does not
@@ -79,6 +93,11 @@ void topics_close(struct topics *topics);
 
 /* For the records of other modules. Each round commits and publishes within one of its turns. */
 struct catalog *topics_catalog(struct topics *topics);
+
+/* Publishes a commit that another broker has made, within the catalog's turn. After a failure the
+ * registry is of no more use. */
+MUST_USE bool topics_follow(struct topics *topics, const struct catalog_write *writes, size_t count,
+                            struct error *err);
 
 /* Both give a new reference, or NULL. */
 struct topic *topics_find(struct topics *topics, struct bytes name);
@@ -154,10 +173,11 @@ struct topic_changes {
 };
 
 /* Posts `done` when all have their outcome. Until then `changes`, and what it points to, must stay
- * as it is. Afterwards topic_changes_deinit releases the outcomes.
+ * as it is. Afterwards topic_changes_deinit releases the outcomes. Never call it under a lock: in a
+ * cluster it may call the controller.
  *
- * A coordinator gets its topic with one change: {TOPIC_ENSURE, bytes_of(TOPIC_CONSUMER_OFFSETS)}.
- */
+ * A coordinator gets its topic with one change: {TOPIC_ENSURE,
+ * bytes_of(TOPIC_CONSUMER_OFFSETS)}. */
 void topics_change(struct topics *topics, struct topic_changes *changes);
 void topic_changes_deinit(struct topic_changes *changes);
 

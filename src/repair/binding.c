@@ -23,7 +23,7 @@ static void check_catalog(struct image *image) {
         *catalog = (struct catalog_content){0};
         return;
     }
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(log, image->logs) {
         if (log->id <= catalog->log_id_max || log->state.origin.wall_ms == 0) continue;
         distrust_catalog(image, "it is older than the logs");
         return;
@@ -111,7 +111,7 @@ static void sort_logs(struct image *image) {
 }
 
 static bool adopt_blobs(struct image *image, struct error *err) {
-    IMAGE_EACH(blob, image->blobs) {
+    MAP_EACH(blob, image->blobs) {
         bool exists = blob->has_file[SPOOL_DATA] || blob->object.generation != 0;
         if (exists && !blob->was_used && !image_adopt_blob(image, blob, err)) return false;
     }
@@ -147,7 +147,7 @@ static void bind_strays(struct image *image) {
         {"cleanup.policy", "delete"}, {"retention.ms", "-1"}, {"retention.bytes", "-1"}};
     uint64_t *log_ids = ARENA_ARRAY(&image->arena, uint64_t, HASH_COUNT(image->logs));
     struct catalog_topic topic = {.entries = {keep_all, COUNT_OF(keep_all)}, .log_ids = log_ids};
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(log, image->logs) {
         if (!is_worth_keeping(image, log)) continue;
         log_ids[topic.partition_count++] = log->id;
         producers_deinit(&log->state.producers); /* Nothing would ever end their transactions. */
@@ -181,8 +181,9 @@ static int compare_uses(const void *left, const void *right) {
     if (a->extent.start_pos != b->extent.start_pos) {
         return a->extent.start_pos < b->extent.start_pos ? -1 : 1;
     }
-    if (a->extent.end_pos != b->extent.end_pos)
+    if (a->extent.end_pos != b->extent.end_pos) {
         return a->extent.end_pos > b->extent.end_pos ? -1 : 1;
+    }
     return image_compare_logs(a->log, b->log);
 }
 
@@ -204,19 +205,19 @@ bool image_bind_logs(struct image *image, struct error *err) {
     check_catalog(image);
     ARRAY_EACH(topic, &image->catalog.topics) bind_topic(image, topic, NULL);
     if (!bind_snapshots(image, err)) return false;
-    IMAGE_EACH(log, image->logs) image->may_lack_ends |= log->topic != NULL && log->is_rebuilt;
+    MAP_EACH(log, image->logs) image->may_lack_ends |= log->topic != NULL && log->is_rebuilt;
     sort_blobs(image);
     if (image->may_lack_ends && !adopt_blobs(image, err)) return false;
     bind_strays(image);
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(log, image->logs) {
         if (log->topic == NULL) image_drop_log(image, log);
     }
     sort_logs(image);
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(log, image->logs) {
         add_uses(log);
         report_doubts(image, log);
     }
-    IMAGE_EACH(blob, image->blobs) {
+    MAP_EACH(blob, image->blobs) {
         if (blob->uses.count < 2) continue;
         qsort(blob->uses.items, blob->uses.count, sizeof *blob->uses.items, compare_uses);
     }

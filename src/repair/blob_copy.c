@@ -10,8 +10,6 @@ enum {
     STORED_WINDOW_BYTES = WINDOW_BLOCK_COUNT * OBJECT_STORED_BLOCK_BYTES,
 };
 
-static const char *const suffixes[] = {[SPOOL_DATA] = ".data", [SPOOL_INDEX] = ".index"};
-
 bool blob_is_at(const struct image_blob *blob, enum blob_place_kind place) {
     if (blob->object.generation == 0) return place == ON_DISK;
     return place == IN_BUCKET || (blob->has_file[SPOOL_DATA] &&
@@ -27,7 +25,7 @@ static void open_file(struct blob_copy *copy, enum spool_kind kind) {
     struct error err;
     if (blob->has_file[kind] && !(blob->is_foreign && kind == SPOOL_DATA)) {
         AUTO_FREE char *path = mem_format("%s/blobs/%016" PRIx64 "%s", copy->image->options.dir,
-                                          blob->handle.id, suffixes[kind]);
+                                          blob->handle.id, image_spool_suffix(kind));
         if (!disk_open(copy->image->shadow.disk, path, FILE_EXISTING, &copy->files[kind], &err) ||
             !file_size(copy->files[kind], &copy->sizes[kind], &err)) {
             copy->failure = err;
@@ -94,8 +92,9 @@ static bool load_object_window(struct blob_copy *copy, struct copy_window *windo
     size_t wanted_bytes = MIN(object_stored_bytes(object) - pos, STORED_WINDOW_BYTES);
     AUTO_FREE uint8_t *stored = mem_alloc(wanted_bytes);
     size_t size = 0;
-    if (!image_read_object(copy->image, object, pos, stored, wanted_bytes, &size, err))
+    if (!image_read_object(copy->image, object, pos, stored, wanted_bytes, &size, err)) {
         return false;
+    }
     check_blocks(copy, window->number, bytes_at(stored, size), wanted_bytes);
     copy->is_window_checked[window->number] = true;
     if (size == 0) return true;
@@ -127,8 +126,9 @@ static const struct copy_window *find_window(struct blob_copy *copy, size_t file
 static void copy_overlap(struct tail piece, uint64_t pos, uint8_t *out, size_t size) {
     uint64_t start = MAX(pos, piece.pos);
     uint64_t end = MIN(pos + size, piece.pos + piece.bytes.size);
-    if (start < end)
+    if (start < end) {
         memcpy(out + (start - pos), piece.bytes.data + (start - piece.pos), end - start);
+    }
 }
 
 static void lay_tails_over(const struct tails *tails, uint64_t pos, uint8_t *out, size_t size) {

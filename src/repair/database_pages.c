@@ -210,8 +210,9 @@ struct page_rows database_pages_read(struct bytes database, struct bytes wal) {
     size_t file_page_count = database.size / PAGE_BYTES;
     struct pages pages = {.count = 1 + file_page_count + count_frames(wal)};
     pages.items = ARENA_ARRAY(&rows.arena, const uint8_t *, pages.count);
-    for (size_t i = 0; i < file_page_count; i++)
+    for (size_t i = 0; i < file_page_count; i++) {
         pages.items[i + 1] = database.data + i * PAGE_BYTES;
+    }
     lay_wal_over(&pages, wal);
     forget_free_pages(&pages);
     /* The first page holds only the schema. */

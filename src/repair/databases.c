@@ -57,8 +57,7 @@ static bool source_refuse(struct source *source, struct error *err) {
     const char *path = image_path(source->image, source->name);
     const char *cause = err->text;
     if (strncmp(cause, path, strlen(path)) == 0) cause += strlen(path);
-    image_add_damage(source->image, source->name, -1, "%s%s", cause[0] == ' ' ? "it" : "",
-                     cause + (cause[0] == ':' ? 2 : 0));
+    image_add_refusal(source->image, source->name, -1, cause);
     source->is_damaged = true;
     return true;
 }
@@ -196,8 +195,9 @@ static bool salvage_checkpoint_row(struct log_row_reader *reader, struct bytes r
     if (bytes_equal(magic, BYTES_LITERAL("VRVS"))) {
         struct store_facts facts;
         if (!sqlite_checkpoints_decode_facts(row, &facts, err)) return false;
-        if (!image->has_facts || facts.position.seq > image->facts.position.seq)
+        if (!image->has_facts || facts.position.seq > image->facts.position.seq) {
             image->facts = facts;
+        }
         image->has_facts = true;
     }
     if (bytes_equal(magic, BYTES_LITERAL("VRVW"))) {

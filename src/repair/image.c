@@ -43,6 +43,11 @@ void image_add_damage(struct image *image, const char *place, int64_t pos, const
         (struct damage){place, pos, arena_format(&image->arena, "%s", cause)};
 }
 
+void image_add_refusal(struct image *image, const char *place, int64_t pos, const char *rest) {
+    image_add_damage(image, place, pos, "%s%s", rest[0] == ' ' ? "it" : "",
+                     rest + (rest[0] == ':' ? 2 : 0));
+}
+
 void image_add_note(struct image *image, const char *format, ...) {
     char note[2 * ERROR_TEXT_BYTES];
     va_list arguments;
@@ -206,14 +211,14 @@ bool image_open(const struct image_options *options, struct image **out, struct 
 
 void image_close(struct image *image) {
     if (image == NULL) return;
-    IMAGE_EACH(log, image->logs) log_state_deinit(&log->state);
+    MAP_EACH(log, image->logs) log_state_deinit(&log->state);
     HASH_CLEAR(hh, image->logs);
-    IMAGE_EACH(blob, image->blobs) {
+    MAP_EACH(blob, image->blobs) {
         ARRAY_EACH(use, &blob->uses) extent_deinit(&use->extent);
     }
     struct image_blob *blobs = image->blobs;
     HASH_CLEAR(hh, image->blobs);
-    IMAGE_EACH(blob, blobs) blob_handle_unref(&blob->handle);
+    MAP_EACH(blob, blobs) blob_handle_unref(&blob->handle);
     salvaged_records_cleanup(&image->records);
     ARRAY_DEINIT(&image->damages);
     ARRAY_DEINIT(&image->losses);

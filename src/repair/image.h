@@ -90,13 +90,6 @@ struct loss {
     struct offset_range offsets;
 };
 
-/* Walks `logs` or `blobs`. The body may remove `each`, and no other. */
-// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here.
-#define IMAGE_EACH(each, table)                                                                    \
-    for (__typeof__(*(table)) *each = (table), *each##_next = NULL;                                \
-         each != NULL && (each##_next = each->hh.next, true); each = each##_next)
-// NOLINTEND(bugprone-macro-parentheses)
-
 struct image_options {
     struct host host;
     const char *dir;

@@ -5,6 +5,10 @@
 
 enum { IMAGE_ID_COUNTER_BITS = 40 };
 
+static inline const char *image_spool_suffix(enum spool_kind kind) {
+    return kind == SPOOL_DATA ? ".data" : ".index";
+}
+
 /* In image.c. Texts live as long as the image. */
 
 const char *image_path(struct image *image, const char *name);
@@ -16,6 +20,10 @@ MUST_USE bool image_list(struct image *image, const char *folder, struct disk_na
 
 PRINTF_LIKE(4)
 void image_add_damage(struct image *image, const char *place, int64_t pos, const char *format, ...);
+
+/* The same, from what follows the path in an error's text: ": bad CRC", or " is missing". */
+void image_add_refusal(struct image *image, const char *place, int64_t pos, const char *rest);
+
 PRINTF_LIKE(2) void image_add_note(struct image *image, const char *format, ...);
 void image_add_loss(struct image *image, const struct image_log *log, struct offset_range offsets);
 
@@ -38,8 +46,8 @@ void image_drop_log(struct image *image, struct image_log *log);
 /* Applies a change that the journal does not hold, and so has no number of its own. */
 struct placement image_apply(struct image_log *log, struct change *change);
 
-/* Whether an envelope that is refused for its version is a newer release's, and not just damaged.
- */
+/* Looks at neither the magic nor the version. So it tells whether an envelope that is refused for
+ * its version is a newer release's, or just damaged. */
 bool envelope_has_good_crc(struct bytes envelope);
 
 /* The steps of image_open, in order. */
@@ -57,6 +65,14 @@ MUST_USE bool image_adopt_blob(struct image *image, struct image_blob *blob, str
 
 /* In binding.c. Both must be bound. */
 int image_compare_logs(const struct image_log *a, const struct image_log *b);
+
+/* In keys_file.c. Damage is no failure. */
+MUST_USE bool image_check_keys(struct image *image, struct image_blob *blob, struct error *err);
+
+/* In losses.c. The first needs the blob's runs in order. The second follows the last blob. */
+void image_add_losses_of(struct image *image, const struct image_blob *blob,
+                         const struct blob_use *use);
+void image_settle_losses(struct image *image);
 
 /* In objects.c. A missing object reads as empty. */
 const char *image_object_url(struct image *image, const struct blob_object *object);

@@ -38,8 +38,7 @@ static void add_journal_damage(struct image *image, const char *cause) {
         if (strncmp(cause, " at pos ", 8) == 0) pos = strtoll(cause + 8, &end, 10);
         cause = end ?: cause;
     }
-    image_add_damage(image, name, pos, "%s%s", cause[0] == ' ' ? "it" : "",
-                     cause + (cause[0] == ':' ? 2 : 0));
+    image_add_refusal(image, name, pos, cause);
 }
 
 static bool measure(struct image *image, const struct pool *pool, size_t number, uint64_t *size,
@@ -109,11 +108,12 @@ static void note_ids(struct image *image) {
     image->incarnation = MAX(image->incarnation, image->facts.incarnation);
     image_note_id(image, image->catalog.log_id_max);
     ARRAY_EACH(topic, &image->catalog.topics) {
-        for (int32_t i = 0; i < topic->partition_count; i++)
+        for (int32_t i = 0; i < topic->partition_count; i++) {
             image_note_id(image, topic->log_ids[i]);
+        }
     }
-    IMAGE_EACH(blob, image->blobs) image_note_id(image, blob->handle.id);
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(blob, image->blobs) image_note_id(image, blob->handle.id);
+    MAP_EACH(log, image->logs) {
         image_note_id(image, log->id);
         if (image->has_facts) continue;
         image->facts.position.seq = MAX(image->facts.position.seq, log->state.applied_seq);

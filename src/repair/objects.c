@@ -102,7 +102,7 @@ static bool check_claim(struct image *image, const struct claim_record *record, 
         return false;
     }
     bool has_objects = false;
-    IMAGE_EACH(blob, image->blobs) has_objects |= blob->object.generation != 0;
+    MAP_EACH(blob, image->blobs) has_objects |= blob->object.generation != 0;
     if (is_ours || !has_objects) return true;
     return error_set(err, ERR_INVALID,
                      "bucket %s lacks the claim of this data directory, whose bucket was %s. Check "

@@ -79,7 +79,7 @@ static bool flush(struct rebuild *rebuild, enum spool_kind kind, struct error *e
     struct image *image = rebuild->image;
     if (output->buffer.size == 0) return true;
     if (output->file == NULL) {
-        const char *suffix = kind == SPOOL_DATA ? ".data" STAGED_SUFFIX : ".index" STAGED_SUFFIX;
+        AUTO_FREE char *suffix = mem_format("%s" STAGED_SUFFIX, image_spool_suffix(kind));
         const char *name = image_blob_name(image, image_blob_of(rebuild->whole.blob), suffix);
         uint8_t header[SPOOL_HEADER_BYTES];
         blob_header_encode(rebuild->whole.blob->id, kind, header);

@@ -9,7 +9,7 @@
 bool image_check_repairable(const struct image *image, struct error *err) {
     if (image->options.bucket != NULL || image->options.is_bucket_lost) return true;
     bool needs_bucket = image->is_checkpoint_damaged && image->bucket_url != NULL;
-    IMAGE_EACH(blob, image->blobs) {
+    MAP_EACH(blob, image->blobs) {
         if (blob->object.generation == 0) continue;
         needs_bucket |= image->is_checkpoint_damaged || blob->states[ON_DISK] == BLOB_DAMAGED ||
                         (image->may_lack_ends && !blob->was_used);
@@ -29,7 +29,7 @@ static bool write_tails(struct image *image, const struct image_blob *blob, enum
     bool is_new = image_is_new_id(image, blob->handle.id);
     AUTO_FREE char *path =
         mem_format("%s/blobs/%016" PRIx64 "%s%s", image->options.dir, blob->handle.id,
-                   kind == SPOOL_DATA ? ".data" : ".index", is_new ? STAGED_SUFFIX : "");
+                   image_spool_suffix(kind), is_new ? STAGED_SUFFIX : "");
     AUTO(file) *file = NULL;
     if (!disk_open(image->options.host.disk, path, FILE_CREATE, &file, err)) return false;
     ARRAY_EACH(tail, tails) {
@@ -53,8 +53,9 @@ static bool keep_object(struct swap *swap, const struct image_blob *blob, struct
     AUTO(file) *file = NULL;
     for (uint64_t pos = 0;; pos += PIECE_BYTES) {
         size_t size = 0;
-        if (!image_read_object(image, &blob->object, pos, piece, PIECE_BYTES, &size, err))
+        if (!image_read_object(image, &blob->object, pos, piece, PIECE_BYTES, &size, err)) {
             return false;
+        }
         if (size == 0) return file == NULL || file_sync(file, err);
         if (file == NULL && !disk_open(image->options.host.disk, path, FILE_CREATE, &file, err)) {
             return false;
@@ -103,7 +104,7 @@ static bool stage_checkpoint(struct swap *swap, struct error *err) {
     AUTO(checkpoint) checkpoint = {0};
     AUTO(writer) state = {0};
     int32_t epoch = facts.epoch_floor;
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(log, image->logs) {
         epoch = MAX(epoch, log_state_epoch(&log->state));
         facts.position.seq = MAX(facts.position.seq, log->state.applied_seq);
         writer_clear(&state);
@@ -114,7 +115,7 @@ static bool stage_checkpoint(struct swap *swap, struct error *err) {
     if (image->may_lack_ends || !image->has_facts) facts.epoch_floor = epoch + 1;
     if (!image->options.is_bucket_lost) {
         checkpoint.bucket.claims = image->claims;
-        IMAGE_EACH(blob, image->blobs) {
+        MAP_EACH(blob, image->blobs) {
             if (blob->object.generation == 0) continue;
             *ARRAY_PUSH(&checkpoint.bucket.objects) = (struct object_row){blob->object};
         }
@@ -133,8 +134,9 @@ static bool stage_catalog(struct swap *swap, struct error *err) {
     struct catalog_write *writes = ARENA_ARRAY(&image->arena, struct catalog_write,
                                                content->topics.count + content->records.count);
     size_t count = 0;
-    ARRAY_EACH(topic, &content->topics)
+    ARRAY_EACH(topic, &content->topics) {
         writes[count++] = (struct catalog_write){CATALOG_ADD, *topic};
+    }
     ARRAY_EACH(record, &content->records) {
         writes[count++] = (struct catalog_write){CATALOG_PUT_RECORD, .record = *record};
     }
@@ -162,7 +164,7 @@ static bool retire_journal(struct swap *swap, struct error *err) {
 
 static bool stage(struct swap *swap, struct bytes report, struct error *err) {
     struct image *image = swap->image;
-    IMAGE_EACH(blob, image->blobs) {
+    MAP_EACH(blob, image->blobs) {
         if (blob->uses.count > 0 && !repair_blob(swap, blob, err)) return false;
     }
     const char *report_name = arena_format(&image->arena, "repair-%" PRIu32 ".txt", swap->number);

@@ -305,7 +305,7 @@ static bool end_replay(struct replay *replay, struct error *err) {
         replay->unknown_seq = MAX(replay->unknown_seq, checkpoint_seq);
     }
     image->may_lack_ends = replay->unknown_seq > checkpoint_seq;
-    IMAGE_EACH(log, image->logs) {
+    MAP_EACH(log, image->logs) {
         if (replay->unknown_seq > MAX(log->append_seq, log->is_rebuilt ? 0 : checkpoint_seq)) {
             if (!catch_up(image, log, log->state.active.blob, INT64_MAX, err)) return false;
             log->may_lack_end = true;
@@ -334,7 +334,7 @@ bool image_replay_journal(struct image *image, struct error *err) {
     bool may_lack_end = false;
     if (!image_read_journal(image, &may_lack_end, err)) return false;
     struct replay replay = {image, image->is_checkpoint_damaged ? 0 : image->facts.position.seq};
-    IMAGE_EACH(log, image->logs) mark_used(log);
+    MAP_EACH(log, image->logs) mark_used(log);
     ARRAY_EACH(record, &image->records) {
         if (record->seq > replay.last_seq + 1) replay.unknown_seq = record->seq - 1;
         replay.last_seq = record->seq;
@@ -344,6 +344,6 @@ bool image_replay_journal(struct image *image, struct error *err) {
     }
     drop_made_good_losses(image);
     if (may_lack_end) replay.unknown_seq = UINT64_MAX;
-    IMAGE_EACH(log, image->logs) mark_used(log);
+    MAP_EACH(log, image->logs) mark_used(log);
     return end_replay(&replay, err);
 }

@@ -1,6 +1,7 @@
 #include "repair/swap.h"
 
 #include "base/envelope.h"
+#include "base/sized.h"
 #include "repair/internal.h"
 #include "repair/shadow_disk.h"
 #include "store/store.h"
@@ -43,8 +44,9 @@ bool swap_begin(struct swap *swap, struct image *image, struct error *err) {
         }
         ARRAY_EACH(name, &names) {
             if (strstr(*name, STAGED_SUFFIX) != NULL) {
-                if (!disk_remove(disk_of(image), path_in(image, folders[i], *name), err))
+                if (!disk_remove(disk_of(image), path_in(image, folders[i], *name), err)) {
                     return false;
+                }
             } else if (strstr(*name, KEPT_INFIX) != NULL || strncmp(*name, "repair-", 7) == 0) {
                 uint16_t number = (uint16_t)strtoul(strrchr(*name, '-') + 1, NULL, 10);
                 swap->number = MAX(swap->number, number + 1U);
@@ -119,10 +121,7 @@ bool swap_commit(struct swap *swap, struct error *err) {
     size_t start_pos = envelope_begin(&MARKER_ENVELOPE, &marker);
     writer_u32(&marker, swap->number);
     writer_u32(&marker, (uint32_t)swap->kept_names.count);
-    ARRAY_EACH(name, &swap->kept_names) {
-        writer_u32(&marker, (uint32_t)strlen(*name));
-        writer_bytes(&marker, bytes_of(*name));
-    }
+    ARRAY_EACH(name, &swap->kept_names) sized_write(&marker, bytes_of(*name));
     envelope_end(start_pos, &marker);
     return swap_stage(swap, STORE_REPAIR_MARKER, writer_result(&marker), err) &&
            sync_folders(image, err) &&
@@ -141,8 +140,7 @@ static bool read_marker(struct swap *swap, const char *path, struct error *err) 
     }
     swap->number = reader_u32(&in);
     for (size_t left = reader_count(&in, sizeof(uint32_t)); left > 0; left--) {
-        struct bytes bytes = reader_bytes(&in, reader_count(&in, 1));
-        const char *name = (const char *)arena_copy(&image->arena, bytes).data;
+        const char *name = (const char *)arena_copy(&image->arena, sized_read(&in)).data;
         if (name == NULL || strstr(name, "..") != NULL) reader_fail(&in, "it names a foreign file");
         *ARRAY_PUSH(&swap->kept_names) = name;
     }

@@ -1,10 +1,6 @@
-/* Checks each copy of each blob against the extents that refer to it, and works out what is lost.
- */
-#include "base/crc32c.h"
-#include "base/envelope.h"
+/* Checks each copy of each blob against the extents that refer to it. */
 #include "blob/blob.h"
 #include "blob/layout.h"
-#include "clean/run.h"
 #include "repair/blob_copy.h"
 #include "repair/internal.h"
 
@@ -14,7 +10,6 @@ enum {
     MAGIC_POS = 16, /* In a batch. */
     SEARCH_BYTES = 4096,
     FAULT_COUNT_MAX = 10, /* Of one copy, that are listed. */
-    KEYS_HEADER_BYTES = ENVELOPE_BYTES + 44,
 };
 
 struct check {
@@ -22,6 +17,7 @@ struct check {
     size_t fault_count;
     const struct blob_use *use; /* That is being walked. */
     int64_t max_timestamp;
+    int32_t common_epoch; /* The highest that all of the blob's logs know. */
 };
 
 static void check_cleanup(struct check *check) {
@@ -32,7 +28,7 @@ static void check_cleanup(struct check *check) {
 static void add_fault(struct check *check, enum spool_kind kind, uint64_t pos, const char *cause) {
     struct blob_copy *copy = &check->copy;
     if (++check->fault_count > FAULT_COUNT_MAX || copy->flaw.code != ERR_NONE) return;
-    const char *part = kind == SPOOL_DATA ? ".data" : ".index";
+    const char *part = image_spool_suffix(kind);
     if (copy->place == IN_BUCKET) {
         image_add_damage(copy->image, image_object_url(copy->image, &copy->blob->object), -1,
                          "at pos %" PRIu64 " of its %s: %s", pos, part + 1, cause);
@@ -49,13 +45,21 @@ static bool has_offsets_within(const struct batch_header *header, int64_t start,
            header->last_offset_delta < end - header->base_offset;
 }
 
-/* To every log that holds the batch. A snapshot may know fewer epochs than its topic. */
+static int32_t find_common_epoch(const struct image_blob *blob) {
+    int32_t lowest = INT32_MAX;
+    ARRAY_EACH(use, &blob->uses) lowest = MIN(lowest, log_state_epoch(&use->log->state));
+    return lowest;
+}
+
+/* To every log that holds the batch. A snapshot may know fewer epochs than its topic, so above the
+ * common epoch it matters which logs those are. */
 static bool is_epoch_known(const struct check *check, uint64_t pos, int32_t epoch) {
+    if (epoch <= check->common_epoch) return epoch >= 0;
     ARRAY_EACH(use, &check->copy.blob->uses) {
         bool holds_it = use->extent.start_pos <= pos && pos < use->extent.end_pos;
         if (holds_it && epoch > log_state_epoch(&use->log->state)) return false;
     }
-    return epoch >= 0;
+    return true;
 }
 
 /* What the broker would refuse the batch for, or NULL. */
@@ -73,8 +77,9 @@ static const char *judge(struct check *check, struct blob_place place, bool may_
         is_last != (batch_end_offset(header) == extent->offsets.end)) {
         return "a batch has the wrong offsets";
     }
-    if (!is_epoch_known(check, place.pos, header->leader_epoch))
+    if (!is_epoch_known(check, place.pos, header->leader_epoch)) {
         return "a batch has an unknown epoch";
+    }
     return blob_copy_crc_matches(&check->copy, place.pos, header) ? NULL : "a batch has a bad CRC";
 }
 
@@ -85,8 +90,9 @@ static bool is_confirmed(struct check *check, struct blob_place place) {
     struct batch_header header;
     if (judge(check, place, true, &header) != NULL) return false;
     uint64_t next_pos = place.pos + header.size;
-    if (next_pos + sizeof(int64_t) > MIN(extent->end_pos, check->copy.sizes[SPOOL_DATA]))
+    if (next_pos + sizeof(int64_t) > MIN(extent->end_pos, check->copy.sizes[SPOOL_DATA])) {
         return true;
+    }
     uint8_t field[sizeof(int64_t)];
     blob_copy_read(&check->copy, SPOOL_DATA, next_pos, field, sizeof field);
     struct reader in = reader_of(bytes_at(field, sizeof field));
@@ -143,8 +149,9 @@ static void add_to_runs(struct check *check, uint64_t pos, const struct batch_he
     }
     run->end_pos = pos + header->size;
     run->offsets.end = batch_end_offset(header);
-    if (header->record_count > 0)
+    if (header->record_count > 0) {
         check->max_timestamp = MAX(check->max_timestamp, header->max_timestamp);
+    }
 }
 
 static void count_progress(struct image *image, uint64_t size) {
@@ -231,6 +238,7 @@ static bool check_data(struct check *check) {
     bool has_own_id = blob->is_foreign || check_header(check, SPOOL_DATA);
     size_t fault_count = check->fault_count;
     bool is_alike = true;
+    check->common_epoch = find_common_epoch(blob);
     for (check->use = next_widest(blob, NULL); check->use != NULL;
          check->use = next_widest(blob, check->use)) {
         check->max_timestamp = -1;
@@ -263,80 +271,11 @@ static bool check_copy(struct image *image, struct image_blob *blob, enum blob_p
     return true;
 }
 
-static bool check_key_run(struct file *file, uint64_t *pos, uint64_t item_count, uint32_t salt,
-                          struct error *err) {
-    for (uint64_t left = item_count * RUN_WIDE_WORDS; left > 0;) {
-        uint8_t block[RUN_BLOCK_WORDS * sizeof(uint64_t)];
-        size_t word_count = MIN(left, RUN_PAYLOAD_WORDS);
-        size_t size = 0;
-        if (!file_read(file, *pos, block, (word_count + 1) * sizeof(uint64_t), &size, err)) {
-            return false;
-        }
-        struct reader in = reader_of(bytes_at(block, size));
-        struct bytes payload = reader_bytes(&in, word_count * sizeof(uint64_t));
-        uint64_t expected =
-            (uint64_t)word_count << 32 | crc32c_extend(salt ^ (uint32_t)*pos, payload);
-        if (reader_u64(&in) != expected)
-            return error_set(err, ERR_DAMAGED, "a block has a bad CRC");
-        *pos += size;
-        left -= word_count;
-    }
-    return true;
-}
-
-static bool check_keys(struct file *file, uint64_t *pos, struct error *err) {
-    uint8_t header[KEYS_HEADER_BYTES];
-    size_t size = 0;
-    struct reader in;
-    if (!file_read(file, 0, header, sizeof header, &size, err) ||
-        !envelope_open(&(struct envelope){"VRVK", 1}, bytes_at(header, size), &in, err)) {
-        return false;
-    }
-    *pos = size;
-    reader_bytes(&in, 2 * sizeof(uint64_t));
-    uint32_t salt = reader_u32(&in);
-    while (reader_left(&in) > 0) {
-        if (!check_key_run(file, pos, reader_u64(&in), salt, err)) return false;
-    }
-    return true;
-}
-
-static bool check_keys_file(struct image *image, struct image_blob *blob, struct error *err) {
-    const char *name = image_blob_name(image, blob, BLOB_KEYS_SUFFIX);
-    AUTO(file) *file = NULL;
-    uint64_t pos = 0;
-    if (!disk_open(image->shadow.disk, image_path(image, name), FILE_EXISTING, &file, err)) {
-        return false;
-    }
-    if (check_keys(file, &pos, err)) return true;
-    if (err->code != ERR_DAMAGED && err->code != ERR_UNSUPPORTED) return false;
-    blob->has_damaged_keys = true;
-    image_add_damage(image, name, (int64_t)pos,
-                     "%s (the broker builds a key index again by itself)", err->text);
-    return true;
-}
-
 static int compare_runs(const void *left, const void *right) {
     const struct batch_run *a = left;
     const struct batch_run *b = right;
     if (a->start_pos != b->start_pos) return a->start_pos < b->start_pos ? -1 : 1;
     return (int)a->place - (int)b->place;
-}
-
-static void add_losses(struct image *image, const struct image_blob *blob,
-                       const struct blob_use *use) {
-    const struct extent *extent = &use->extent;
-    struct blob_place place = {extent->start_pos, extent->offsets.start};
-    ARRAY_EACH(run, &blob->runs) {
-        if (run->end_pos <= place.pos || run->start_pos >= extent->end_pos) continue;
-        if (run->start_pos > place.pos) {
-            image_add_loss(image, use->log,
-                           (struct offset_range){place.offset, run->offsets.start});
-        }
-        place = (struct blob_place){run->end_pos, run->offsets.end};
-    }
-    if (place.pos >= extent->end_pos) return;
-    image_add_loss(image, use->log, (struct offset_range){place.offset, extent->offsets.end});
 }
 
 static bool is_checkable(const struct image *image, const struct image_blob *blob,
@@ -350,60 +289,31 @@ bool image_verify_blob(struct image *image, struct image_blob *blob, struct erro
         blob->states[place] = blob_is_at(blob, place) ? BLOB_UNCHECKED : BLOB_ABSENT;
         if (is_checkable(image, blob, place) && !check_copy(image, blob, place, err)) return false;
     }
-    if (blob->has_keys && !check_keys_file(image, blob, err)) return false;
+    if (blob->has_keys && !image_check_keys(image, blob, err)) return false;
     if (blob->runs.count > 1) {
         qsort(blob->runs.items, blob->runs.count, sizeof *blob->runs.items, compare_runs);
     }
     image->checked_blob_count +=
         blob->states[ON_DISK] != BLOB_ABSENT || blob->states[IN_BUCKET] != BLOB_UNCHECKED;
     image->unchecked_object_count += blob->states[IN_BUCKET] == BLOB_UNCHECKED;
-    if (blob->states[ON_DISK] == BLOB_ABSENT && blob->states[IN_BUCKET] == BLOB_UNCHECKED)
+    if (blob->states[ON_DISK] == BLOB_ABSENT && blob->states[IN_BUCKET] == BLOB_UNCHECKED) {
         return true;
-    ARRAY_EACH(use, &blob->uses) add_losses(image, blob, use);
+    }
+    ARRAY_EACH(use, &blob->uses) image_add_losses_of(image, blob, use);
     return true;
 }
 
-static int compare_losses(const void *left, const void *right) {
-    const struct loss *a = left;
-    const struct loss *b = right;
-    if (a->log != b->log) return image_compare_logs(a->log, b->log);
-    return (a->offsets.start > b->offsets.start) - (a->offsets.start < b->offsets.start);
-}
-
-/* Leaves out what had been deleted anyway, and joins neighbours. */
-static void settle_losses(struct image *image) {
-    size_t count = 0;
-    ARRAY_EACH(loss, &image->losses) {
-        if (loss->log->topic == NULL) continue;
-        loss->offsets.start = MAX(loss->offsets.start, loss->log->state.offsets.start);
-        if (loss->offsets.start < loss->offsets.end) image->losses.items[count++] = *loss;
-    }
-    image->losses.count = count;
-    if (count > 1) qsort(image->losses.items, count, sizeof(struct loss), compare_losses);
-    count = 0;
-    ARRAY_EACH(loss, &image->losses) {
-        struct loss *last = count == 0 ? NULL : &image->losses.items[count - 1];
-        if (last != NULL && last->log == loss->log && last->offsets.end >= loss->offsets.start &&
-            loss->offsets.end != INT64_MAX) {
-            last->offsets.end = MAX(last->offsets.end, loss->offsets.end);
-        } else {
-            image->losses.items[count++] = *loss;
-        }
-    }
-    image->losses.count = count;
-}
-
 bool image_verify(struct image *image, struct error *err) {
-    IMAGE_EACH(blob, image->blobs) {
+    MAP_EACH(blob, image->blobs) {
         size_t copy_count =
             is_checkable(image, blob, ON_DISK) + is_checkable(image, blob, IN_BUCKET);
         for (const struct blob_use *use = NULL; (use = next_widest(blob, use)) != NULL;) {
             image->total_bytes += copy_count * extent_size_bytes(&use->extent);
         }
     }
-    IMAGE_EACH(blob, image->blobs) {
+    MAP_EACH(blob, image->blobs) {
         if (blob->uses.count > 0 && !image_verify_blob(image, blob, err)) return false;
     }
-    settle_losses(image);
+    image_settle_losses(image);
     return true;
 }

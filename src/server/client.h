@@ -18,6 +18,7 @@ enum client_drop {
 
 /* What a listener means for its clients. Fixed while the server runs. */
 struct entrance {
+    const char *name;
     const char *advertised_host; /* NULL tells a client the address that it connected to. */
     int advertised_port;
     struct tls_context *tls; /* Or NULL. */

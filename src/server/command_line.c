@@ -1,5 +1,6 @@
 #include "server/command_line.h"
 
+#include "base/nearest_name.h"
 #include "base/setting.h"
 
 enum flag_kind {

@@ -177,6 +177,7 @@ static void receive_requests(struct connection *connection) {
             executor_post(executor_of(connection), &connection->next_turn);
         }
     }
+    transport_expect(&connection->transport, framer_space(&connection->framer).iov_len);
 }
 
 /* Inspections fall on multiples of their period, so that one wake-up serves every connection. */
@@ -323,6 +324,7 @@ static void probe(struct connection *connection) {
     struct pollfd state = {.fd = connection->transport.fd, .events = POLLRDHUP};
     if (poll(&state, 1, 0) > 0) note_hang_up(connection);
     connection->transport.is_writable = true;
+    connection->transport.is_readable |= connection->transport.gather_bytes != 0;
     advance(connection);
 }
 
@@ -333,8 +335,9 @@ static void inspect(struct task *task) {
     int64_t now_us = now_us_of(connection);
     int64_t timeout_us = (int64_t)services_of(connection)->settings->socket_stall_timeout_ms * 1000;
     pipeline_give_way(connection->pipeline, now_us - timeout_us);
-    const char *stall = find_slow_request(connection, now_us, timeout_us)
-                            ?: find_slow_record(connection, now_us, timeout_us) ?: find_unread_reply(connection, now_us, timeout_us);
+    const char *stall = find_slow_request(connection, now_us, timeout_us);
+    if (stall == NULL) stall = find_slow_record(connection, now_us, timeout_us);
+    if (stall == NULL) stall = find_unread_reply(connection, now_us, timeout_us);
     if (connection->drain_end_us != 0 && now_us >= connection->drain_end_us) {
         close_connection(connection);
     } else if (now_us >= login_end_us(connection)) {
@@ -362,7 +365,7 @@ static void open_connection(struct task *task) {
         .loop = set->loop,
         .peer = {client->address.host, client->address.port,
                  entrance->advertised_host ?: connection->local.host, entrance->advertised_port,
-                 connection->principal},
+                 connection->principal, entrance->name},
         .needs_login = entrance->has_sasl,
         .on_change = advance,
         .context = connection,

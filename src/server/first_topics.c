@@ -72,10 +72,13 @@ static struct topic_change creation_of(const struct declared_topic *topic, struc
 
 static bool check_outcomes(const struct topic_changes *changes, struct error *err) {
     ARRAY_EACH(change, changes) {
-        if (change->error == KAFKA_NONE) continue;
+        /* Another broker of a cluster may have declared it too. */
+        if (change->error == KAFKA_NONE || change->error == KAFKA_TOPIC_ALREADY_EXISTS) continue;
         error_fill(err, ERR_INVALID, "cannot create the declared topic %s: %s",
                    QUOTED(change->name), change->message);
-        if (change->error != KAFKA_STORAGE_ERROR) return false;
+        if (change->error != KAFKA_STORAGE_ERROR && change->error != KAFKA_LEADER_NOT_AVAILABLE) {
+            return false;
+        }
         logger_error("%s", err->text);
     }
     return true;

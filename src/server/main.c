@@ -1,3 +1,4 @@
+/* varved: reads the settings, starts the broker and its ports, and stops them on a signal. */
 #include "admin/admin.h"
 #include "api/broker.h"
 #include "api/offset_metrics.h"
@@ -19,7 +20,8 @@
 
 enum {
     EXIT_USAGE = 2,
-    OTHER_DESCRIPTOR_COUNT = 64, /* For the journal, databases, listeners and the admin port. */
+    OTHER_DESCRIPTOR_COUNT = 64,    /* For the journal, databases, listeners and the admin port. */
+    CLUSTER_DESCRIPTOR_COUNT = 384, /* For etcd, the bucket and a hundred brokers. */
     SHARED_DESCRIPTOR_COUNT_MIN = 32,
     BLOB_DESCRIPTOR_COUNT_MAX = 16384,
     QUIET_CHECK_INTERVAL_S = 2,
@@ -37,6 +39,7 @@ struct daemon {
     struct admin *admin; /* Or NULL. */
     struct broker *broker;
     struct timer stop_deadline;
+    char **restart_arguments;
 };
 
 /* Splits the descriptors, so that no number of clients can keep the store from opening a file. */
@@ -44,6 +47,7 @@ static bool share_descriptors(struct daemon *daemon, size_t limit, struct error 
     size_t fixed = OTHER_DESCRIPTOR_COUNT + CLEANER_FILE_COUNT +
                    (size_t)daemon->settings->io_thread_count +
                    (size_t)daemon->host.executor->loop_count * EVENT_LOOP_DESCRIPTOR_COUNT;
+    if (settings_have_cluster(daemon->settings)) fixed += CLUSTER_DESCRIPTOR_COUNT;
     if (limit < fixed + SHARED_DESCRIPTOR_COUNT_MIN) {
         return error_set(err, ERR_LIMIT,
                          "only %zu files may be open, and at least %zu are needed. Raise `ulimit "
@@ -104,7 +108,8 @@ static int wait_for_stop_signal(struct daemon *daemon) {
 static void give_up_stopping(struct task *task) {
     struct daemon *daemon = CONTAINER_OF(task, struct daemon, stop_deadline.task);
     struct error cause;
-    error_fill(&cause, ERR_IO, "could not stop in %d s: check the disk of %s", STOP_TIMEOUT_S,
+    error_fill(&cause, ERR_IO, "could not stop in %d s: check %sthe disk of %s", STOP_TIMEOUT_S,
+               settings_have_cluster(daemon->settings) ? "etcd, the bucket and " : "",
                daemon->settings->data_dir);
     executor_halt(daemon->host.executor, &cause);
 }
@@ -142,23 +147,55 @@ static void serve(struct daemon *daemon) {
     logger_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     latch_call(daemon->host.executor, 0, set_stop_deadline, daemon);
     tell_supervisor("STOPPING=1");
+    real_host_restart_with(&daemon->host, NULL);
+    struct latch latch;
+    broker_leave(daemon->broker, latch_init(&latch));
+    latch_wait(&latch);
     if (daemon->admin != NULL) admin_end_serving(daemon->admin);
-    server_stop(daemon->server);
+    server_stop(daemon->server,
+                broker_is_relieved(daemon->broker) ? daemon->settings->cluster_stop_linger_ms : 0);
+}
+
+static void exit_at_once(int number) {
+    _exit(EXIT_SUCCESS);
+}
+
+/* Joining a cluster may take any time. Until then there is nothing to save, so a signal just ends
+ * the process. */
+static void start_broker(struct daemon *daemon) {
+    sigset_t impatient;
+    sigemptyset(&impatient);
+    if (settings_have_cluster(daemon->settings)) {
+        real_host_restart_with(&daemon->host, daemon->restart_arguments);
+        signal(SIGTERM, exit_at_once);
+        signal(SIGINT, exit_at_once);
+        sigaddset(&impatient, SIGTERM);
+        sigaddset(&impatient, SIGINT);
+    }
+    struct latch latch;
+    broker_start(daemon->broker, latch_init(&latch)); /* First, as new threads inherit the mask. */
+    CHECK(pthread_sigmask(SIG_UNBLOCK, &impatient, NULL) == 0);
+    latch_wait(&latch);
+    CHECK(pthread_sigmask(SIG_BLOCK, &impatient, NULL) == 0);
 }
 
 static bool run_broker(struct daemon *daemon, struct error *err) {
+    size_t listener_count = daemon->settings->listeners.count;
+    AUTO_FREE int *ports = mem_alloc_array(listener_count, sizeof *ports);
+    for (size_t i = 0; i < listener_count; i++) ports[i] = find_port(daemon, i);
     daemon->broker = broker_new(&(struct broker_options){
         .host = daemon->host,
         .settings = daemon->settings,
         .open_files_max = daemon->blob_files_max,
+        .listener_ports = ports,
+        .admin_url = daemon->admin == NULL ? NULL : admin_url(daemon->admin),
     });
-    struct latch latch;
-    broker_start(daemon->broker, latch_init(&latch));
-    latch_wait(&latch);
+    start_broker(daemon);
     bool has_started =
         broker_check_started(daemon->broker, err) &&
         first_topics_create(daemon->settings, broker_services(daemon->broker)->topics, err);
     if (has_started) serve(daemon);
+    struct latch latch;
     broker_stop(daemon->broker, latch_init(&latch));
     latch_wait(&latch);
     return has_started;
@@ -187,9 +224,24 @@ static bool open_admin(struct daemon *daemon, struct error *err) {
     return !daemon->settings->has_admin || admin_open(&options, &daemon->admin, err);
 }
 
+/* A broker that the cluster has shut out starts afresh, and then waits for etcd without end. */
+static char **make_restart_arguments(char **argv) {
+    static char patience[] = "--set=cluster.join.timeout.ms=-1";
+    size_t count = 0;
+    while (argv[count] != NULL) count++;
+    char **arguments = mem_alloc_array(count + 2, sizeof(char *));
+    size_t kept_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(argv[i], patience) != 0) arguments[kept_count++] = argv[i];
+    }
+    arguments[kept_count] = patience;
+    return arguments;
+}
+
 /* The ports come first, so that a clash is reported before the data directory is touched. */
-static bool run(const struct broker_settings *settings, struct error *err) {
+static bool run(const struct broker_settings *settings, char **argv, struct error *err) {
     struct daemon daemon = {.settings = settings, .began_us = clock_now_us(real_clock())};
+    daemon.restart_arguments = make_restart_arguments(argv);
     prepare_process(&daemon);
     size_t open_files_max = process_raise_open_files_max();
     struct real_host_options options = {.loop_count = settings->network_thread_count,
@@ -202,6 +254,7 @@ static bool run(const struct broker_settings *settings, struct error *err) {
     real_host_close(&daemon.host);
     broker_free(daemon.broker);
     server_close(daemon.server);
+    mem_free(daemon.restart_arguments);
     return has_run;
 }
 
@@ -234,7 +287,7 @@ int main(int argc, char **argv) {
     }
     if (command != COMMAND_RUN) return print(command);
 
-    bool has_run = run(&settings, &err);
+    bool has_run = run(&settings, argv, &err);
     logger_report_dropped();
     if (!has_run) {
         logger_set_level(LOGGER_ERROR); /* Even if logging is off. */

@@ -16,6 +16,7 @@ enum {
     ACCEPT_LOOP = 0,
     ACCEPTS_IN_A_TURN = 64,
     PAUSE_MS = 50,
+    LINGER_POLL_US = 5000,
     WARNING_INTERVAL_MS = 60000,
 };
 
@@ -73,6 +74,7 @@ static bool open_listener(struct listener *listener, const struct broker_setting
     }
     const struct endpoint *advertised = &setting->advertised;
     listener->entrance = (struct entrance){
+        .name = setting->name,
         .advertised_host = socket_host_is_wildcard(advertised->host) ? NULL : advertised->host,
         .advertised_port = advertised->port ?: listener->sockets.port,
         .tls = setting->has_tls ? listener->server->tls : NULL,
@@ -261,9 +263,25 @@ static void begin_drain(void *context) {
     client_set_report_if_drained(drain->set);
 }
 
-void server_stop(struct server *server) {
+/* A client can retry a refused connection or an error code. Some give up on a call whose connection
+ * closes, so those that are under way get the time to be sent elsewhere. */
+static void linger(struct server *server, int linger_ms) {
+    struct clock *clock = server->host->clock;
+    int64_t end_ms = clock_now_ms(clock) + linger_ms;
+    while (server_connection_count(server) > 0) {
+        if (clock_now_ms(clock) >= end_ms) {
+            logger_info("closing the connections whose clients have not moved: %zu",
+                        server_connection_count(server));
+            return;
+        }
+        clock_sleep_us(clock, LINGER_POLL_US);
+    }
+}
+
+void server_stop(struct server *server, int linger_ms) {
     struct executor *executor = server->host->executor;
     latch_call(executor, ACCEPT_LOOP, stop_accepting, server);
+    if (linger_ms > 0) linger(server, linger_ms);
     AUTO_FREE struct drain *drains = mem_alloc_array(server->sets.count, sizeof *drains);
     for (int loop = 0; loop < executor->loop_count; loop++) {
         drains[loop].set = &server->sets.items[loop];

@@ -1,5 +1,5 @@
-/* The Kafka listeners and their connections. The functions block, and are for the thread of `main`,
- * but for those from server_tls on. */
+/* The Kafka listeners and their connections. The functions block, and are for the thread of `main`.
+ * Any thread may call those from server_tls on. */
 #pragma once
 
 #include "api/dispatcher.h"
@@ -18,8 +18,9 @@ void server_start(struct server *server, struct dispatcher *dispatcher,
 /* Reads the certificates and the keys of tokens again, and logs the outcome. */
 void server_reload(struct server *server);
 
-/* Returns once every connection has closed and every request has ended. */
-void server_stop(struct server *server);
+/* Stops accepting, and serves the clients that it has for up to `linger_ms`. Returns once every
+ * connection has closed and every request has ended. */
+void server_stop(struct server *server, int linger_ms);
 
 void server_close(struct server *server); /* After the stop, if it was started. */
 static inline void server_cleanup(struct server **server) {

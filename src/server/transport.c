@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+enum { GATHER_BYTES_MIN = 32 * 1024, GATHER_BYTES_MAX = 256 * 1024 };
+
 /* Fills in `wire_bytes` and `is_end`. */
 static void read_socket(struct transport *transport, struct iovec pieces[2], struct receipt *out) {
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = 2};
@@ -46,6 +48,17 @@ bool transport_receive(struct transport *transport, struct iovec space, size_t e
     out->in_place_bytes = MIN(size, space.iov_len);
     out->extra = bytes_at(buffers->extra, size - out->in_place_bytes);
     return true;
+}
+
+/* A wake-up for each packet or TLS record would cost more than its bytes do. */
+void transport_expect(struct transport *transport, size_t size) {
+    size_t held_bytes_max = transport->tls == NULL ? 0 : TLS_RECORD_BYTES_MAX;
+    int gather_bytes = size < held_bytes_max + GATHER_BYTES_MIN
+                           ? 0
+                           : (int)MIN(size - held_bytes_max, (size_t)GATHER_BYTES_MAX);
+    if (gather_bytes == transport->gather_bytes) return;
+    transport->gather_bytes = gather_bytes;
+    (void)setsockopt(transport->fd, SOL_SOCKET, SO_RCVLOWAT, &gather_bytes, sizeof gather_bytes);
 }
 
 bool transport_send(struct transport *transport, struct iovec *pieces, size_t count,

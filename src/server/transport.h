@@ -21,6 +21,7 @@ struct transport {
     bool is_readable, is_writable;
     bool has_hung_up; /* The end of the input lies behind whatever is unread. */
     bool has_ended;   /* TLS has said so, and the next receipt will. */
+    int gather_bytes; /* The socket reports nothing until it holds so many. */
 };
 
 struct receipt {
@@ -35,6 +36,10 @@ struct receipt {
 MUST_USE bool transport_receive(struct transport *transport, struct iovec space, size_t extra_bytes,
                                 struct transport_buffers *buffers, struct receipt *out,
                                 struct error *err);
+
+/* At least `size` more bytes are due. Much of that may then gather before the socket reports any,
+ * so whoever judges a sender's pace must read unasked while `gather_bytes` is not 0. */
+void transport_expect(struct transport *transport, size_t size);
 
 /* Sends what the socket takes. What it does not take must come first in the next call. False if the
  * client is gone. */

@@ -6,8 +6,6 @@
 #include "store/space.h"
 #include "store/stored_log.h"
 
-enum { ID_COUNTER_BITS = 40 }; /* An id is the incarnation, and then a count within the run. */
-
 struct store {
     struct store_options options; /* Owns `dir`. */
     struct file *lock;
@@ -37,7 +35,7 @@ struct store {
 
 /* Takes `state`, and adds the log to the table. The result is borrowed. */
 struct stored_log *store_add_log(struct store *store, struct log_state *state);
-struct stored_log *store_find_log(struct store *store, uint64_t id);
+struct stored_log *store_find_log(struct store *store, uint64_t id); /* Borrowed, or NULL. */
 void store_mark_changed(struct store *store, struct stored_log *log);
 
 /* Applies a change that is in the journal. True if it is time to flush tails. */
@@ -49,6 +47,8 @@ struct writer stored_log_take_capture(struct stored_log *log);
 
 /* Opens the directory's parts, and brings the logs to where the journal ends. */
 MUST_USE bool store_recover(struct store *store, struct error *err);
+MUST_USE bool store_open_cache(struct store *store, struct error *err); /* In a cluster, instead. */
+MUST_USE bool store_lock_dir(struct store *store, struct error *err);
 
 /* Stores `facts`, with the new position, and the logs that changed. One thread at a time. */
 MUST_USE bool store_checkpoint(struct store *store, const struct store_facts *facts,

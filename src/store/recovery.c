@@ -6,8 +6,6 @@
 #include "store/internal.h"
 #include "store/sqlite_checkpoints.h"
 
-enum { INCARNATION_MAX = (1 << (63 - ID_COUNTER_BITS)) - 1 };
-
 struct recovery {
     struct store *store;
     struct log_row_reader row_reader;
@@ -28,7 +26,7 @@ static void hold_blob(struct recovery *recovery, uint64_t id) {
     *ARRAY_PUSH(&recovery->held_blobs) = blob_table_get(recovery->store->blobs, id);
 }
 
-static bool lock_dir(struct store *store, struct error *err) {
+bool store_lock_dir(struct store *store, struct error *err) {
     const char *dir = store->options.dir;
     struct disk *disk = store->options.host.disk;
     AUTO_FREE char *path = mem_format("%s/lock", dir);
@@ -171,7 +169,7 @@ static bool open_journal(struct recovery *recovery, uint32_t incarnation, struct
         .dir = dir,
         .size_bytes_max = (uint64_t)store->options.journal_bytes,
         .secret = store->facts.secret,
-        .first_use = (uint64_t)incarnation << ID_COUNTER_BITS,
+        .first_use = store_first_id(incarnation),
         .is_often_synced = store->options.durability == STORE_FSYNC,
         .position = store->facts.position,
         .reader = &recovery->journal_reader,
@@ -194,17 +192,20 @@ static void raise_epoch_floor(struct store *store) {
                 store->facts.epoch_floor);
 }
 
+static bool commit_facts(struct store *store, struct error *err) {
+    const struct log_rows no_rows = {0};
+    const struct bucket_rows no_bucket_rows = {0};
+    return checkpoints_commit(store->checkpoints, &store->facts, &no_rows, &no_bucket_rows, err);
+}
+
 static bool begin_incarnation(struct store *store, uint32_t incarnation, struct error *err) {
     if (store->facts.may_lose_acks) raise_epoch_floor(store);
     store->facts.incarnation = incarnation;
     store->facts.may_lose_acks = store->options.durability == STORE_OS;
-    const struct log_rows none = {0};
-    const struct bucket_rows no_bucket_rows = {0};
-    if (checkpoints_commit(store->checkpoints, &store->facts, &none, &no_bucket_rows, err))
-        return true;
+    if (commit_facts(store, err)) return true;
     if (err->code != ERR_NO_SPACE) return false;
     space_give_up_reserve(&store->space);
-    return checkpoints_commit(store->checkpoints, &store->facts, &none, &no_bucket_rows, err);
+    return commit_facts(store, err);
 }
 
 bool store_recover(struct store *store, struct error *err) {
@@ -213,19 +214,20 @@ bool store_recover(struct store *store, struct error *err) {
         .row_reader = {read_row, read_object, read_claims},
         .journal_reader.read = read_record,
     };
-    if (!lock_dir(store, err) || !check_no_repair(store, err)) return false;
+    if (!store_lock_dir(store, err) || !check_no_repair(store, err)) return false;
     if (!open_checkpoints(&recovery, err)) return false;
-    if (!checkpoints_load(store->checkpoints, &store->facts, &recovery.row_reader, err))
+    if (!checkpoints_load(store->checkpoints, &store->facts, &recovery.row_reader, err)) {
         return false;
+    }
 
     uint32_t incarnation = store->facts.incarnation + (recovery.is_new ? 0 : 1);
-    if (incarnation > INCARNATION_MAX) {
-        return error_set(err, ERR_LIMIT, "it has been opened %d times", INCARNATION_MAX);
+    if (incarnation > STORE_INCARNATION_MAX) {
+        return error_set(err, ERR_LIMIT, "it has been opened %d times", STORE_INCARNATION_MAX);
     }
     if (!open_journal(&recovery, incarnation, err)) return false;
     if (!recovery.is_new && !begin_incarnation(store, incarnation, err)) return false;
 
-    store->last_storage_id = store->last_producer_id = (uint64_t)incarnation << ID_COUNTER_BITS;
+    store->last_storage_id = store->last_producer_id = store_first_id(incarnation);
     for (struct stored_log *log = store->logs; log != NULL; log = log->hh.next) {
         log_state_raise_epoch(&log->state, store->facts.epoch_floor);
     }

@@ -2,8 +2,12 @@
 #include "base/logger.h"
 #include "base/metrics.h"
 #include "store/internal.h"
+#include "store/shared.h"
 
-enum { SPACE_INTERVAL_MS = 1000 };
+enum {
+    SPACE_INTERVAL_MS = 1000,
+    SPACE_RECHECK_US = 100 * 1000, /* After a batch is refused. */
+};
 
 /* Logs only a change between working and failing. */
 static void note_outcome(struct store *store, _Atomic enum error_code *failure, const char *work,
@@ -18,11 +22,21 @@ static void note_outcome(struct store *store, _Atomic enum error_code *failure, 
     job_request(&store->space_job);
 }
 
+static bool take_checkpoint(struct store *store, const struct store_facts *facts,
+                            struct error *err) {
+    const struct store_sharing *sharing = store->options.sharing;
+    if (sharing == NULL) return store_checkpoint(store, facts, err);
+    bool is_taken = sharing->keeper->checkpoint(sharing->keeper, err);
+    store->checkpoint_count += is_taken;
+    store_remove_unused(store);
+    return is_taken;
+}
+
 static void run_checkpoint(void *context) {
     struct store *store = context;
     uint64_t ticket = store->checkpoint_ticket;
     struct error err;
-    if (store_checkpoint(store, &store->facts, &err)) err.code = ERR_NONE;
+    if (take_checkpoint(store, &store->facts, &err)) err.code = ERR_NONE;
     note_outcome(store, &store->checkpoint_failure, "the checkpoint", &err);
     if (err.code == ERR_NONE) store->checkpointed_ticket = ticket;
 }
@@ -46,7 +60,10 @@ static void run_space(void *context) {
     if (store->flush_failure != ERR_NONE || budget_has_waiters(store->options.tails)) {
         job_request(&store->flush_job);
     }
-    if (store->checkpoint_failure != ERR_NONE || blob_table_has_doomed(store->blobs)) {
+    bool is_cache = store->options.sharing != NULL;
+    if (is_cache) store_remove_unused(store);
+    if (store->checkpoint_failure != ERR_NONE ||
+        (!is_cache && blob_table_has_doomed(store->blobs))) {
         job_request(&store->checkpoint_job);
     }
 }
@@ -89,7 +106,7 @@ bool store_open(const struct store_options *options, struct store **out, struct 
         .tails = options->tails,
         .open_files_max = options->open_files_max,
     });
-    if (!store_recover(store, err)) {
+    if (options->sharing != NULL ? !store_open_cache(store, err) : !store_recover(store, err)) {
         store_close(store);
         return explain(options->dir, err);
     }
@@ -134,8 +151,24 @@ static void take_last_checkpoint(struct store *store) {
     struct store_facts facts = store->facts;
     facts.may_lose_acks = false;
     struct error err;
-    if (store_checkpoint(store, &facts, &err)) return;
-    logger_warn("the last checkpoint failed, so the next start replays the journal: %s", err.text);
+    if (take_checkpoint(store, &facts, &err)) return;
+    logger_warn("the last checkpoint failed, so %s replays the journal: %s",
+                store->options.sharing == NULL ? "the next start" : "the cluster", err.text);
+}
+
+/* A shared journal drains without the other jobs, and a checkpoint writes to it. */
+static void continue_shared_stop(struct task *task) {
+    struct store *store = CONTAINER_OF(task, struct store, stop_task);
+    switch (store->stop_step++) {
+    case 0: job_stop(&store->space_job, task); break;
+    case 1: job_stop(&store->flush_job, task); break;
+    case 2: job_stop(&store->checkpoint_job, task); break;
+    case 3:
+        take_last_checkpoint(store);
+        store_sync(store, task);
+        break;
+    default: journal_stop(store->journal, store->stopped);
+    }
 }
 
 /* The journal drains first, as it may need the other jobs for that. */
@@ -156,8 +189,9 @@ static void continue_stop(struct task *task) {
 void store_stop(struct store *store, struct task *stopped) {
     store->stopped = stopped;
     blob_table_hurry(store->blobs);
-    store->stop_task = task_on(TASK_ON_WORKER, continue_stop);
-    continue_stop(&store->stop_task);
+    store->stop_task = task_on(
+        TASK_ON_WORKER, store->options.sharing == NULL ? continue_stop : continue_shared_stop);
+    store->stop_task.run(&store->stop_task);
 }
 
 void store_close(struct store *store) {
@@ -172,7 +206,7 @@ void store_close(struct store *store) {
         next = log->hh.next;
         stored_log_unref(log);
     }
-    journal_close(store->journal);
+    if (store->options.sharing == NULL) journal_close(store->journal);
     blob_table_free(store->blobs);
     checkpoints_close(store->checkpoints);
     file_close(store->lock);
@@ -221,8 +255,10 @@ void store_uncork(struct store *store) {
 }
 
 bool store_admit(struct store *store, size_t size) {
+    const struct store_sharing *sharing = store->options.sharing;
+    if (sharing != NULL && sharing->keeper->is_stalled(sharing->keeper)) return false;
     if (write_failure(store) == ERR_NONE && space_admit(&store->space, size)) return true;
-    job_request_at(&store->space_job, clock_now_us(store->options.host.clock) + 100 * 1000);
+    job_request_at(&store->space_job, clock_now_us(store->options.host.clock) + SPACE_RECHECK_US);
     return false;
 }
 
@@ -274,6 +310,10 @@ struct host store_host(const struct store *store) {
 
 struct blob_table *store_blobs(const struct store *store) {
     return store->blobs;
+}
+
+bool store_is_shared(const struct store *store) {
+    return store->options.sharing != NULL;
 }
 
 struct disk_space store_disk_space(struct store *store) {

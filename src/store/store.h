@@ -33,6 +33,7 @@ struct store_options {
     int64_t checkpoint_interval_ms;
     int64_t reserve_bytes; /* Disk space that is kept from producers. */
     size_t open_files_max; /* Of blobs. Each running worker may briefly hold one more. */
+    const struct store_sharing *sharing; /* NULL unless in a cluster. See shared.h. */
 };
 
 /* Creates the directory if need be, locks it, and recovers its logs. Errors name cause and fix. */
@@ -48,6 +49,16 @@ void store_stop(struct store *store, struct task *stopped);
 
 /* After `stopped` has run, or instead of a stop if store_start failed or was never called. */
 void store_close(struct store *store);
+
+/* The ids of logs, blobs and producers are an incarnation, and then a count within that run. */
+enum {
+    STORE_ID_COUNTER_BITS = 40,
+    STORE_INCARNATION_MAX = (1 << (63 - STORE_ID_COUNTER_BITS)) - 1
+};
+
+static inline uint64_t store_first_id(uint32_t incarnation) {
+    return (uint64_t)incarnation << STORE_ID_COUNTER_BITS;
+}
 
 /* Made when the directory was. */
 struct uuid store_cluster_id(const struct store *store);
@@ -80,6 +91,8 @@ void store_sync(struct store *store, struct task *synced);
 
 /* Frees the reserve's space, for a write that found none and may lead to more. Blocks. */
 void store_give_up_reserve(struct store *store);
+
+bool store_is_shared(const struct store *store); /* Whether it is in a cluster. */
 
 /* As measured within the last second or so. */
 struct disk_space store_disk_space(struct store *store);

@@ -6,8 +6,8 @@
 
 _Static_assert((int)CHANGE_HEAD_BYTES_MAX <= (int)JOURNAL_HEAD_BYTES_MAX, "a head must fit");
 
-struct stored_log *store_add_log(struct store *store, struct log_state *state) {
-    struct stored_log *log = MEM_NEW(struct stored_log);
+static struct stored_log *add(struct store *store, struct log_state *state,
+                              struct stored_log *log) {
     refcount_init(&log->refs);
     log->store = store;
     log->id = state->id;
@@ -18,10 +18,35 @@ struct stored_log *store_add_log(struct store *store, struct log_state *state) {
     return log;
 }
 
-struct stored_log *store_find_log(struct store *store, uint64_t id) {
-    LOCK_SCOPE(&store->mutex);
+struct stored_log *store_add_log(struct store *store, struct log_state *state) {
+    return add(store, state, MEM_NEW(struct stored_log));
+}
+
+/* Gives a new reference. */
+static struct stored_log *add_stand_in(struct store *store, uint64_t id) {
+    struct log_state state;
+    log_state_init(&state, id, store->facts.epoch_floor);
+    struct stored_log *log = MEM_NEW(struct stored_log);
+    log->is_away = log->is_claimed = true;
+    refcount_add(&add(store, &state, log)->refs);
+    return log;
+}
+
+static struct stored_log *find_locked(struct store *store, uint64_t id) {
     struct stored_log *log = NULL;
     MAP_FIND(store->logs, &id, log);
+    return log;
+}
+
+struct stored_log *store_find_log(struct store *store, uint64_t id) {
+    LOCK_SCOPE(&store->mutex);
+    return find_locked(store, id);
+}
+
+struct stored_log *stored_log_find(struct store *store, uint64_t id) {
+    LOCK_SCOPE(&store->mutex);
+    struct stored_log *log = find_locked(store, id);
+    if (log != NULL) refcount_add(&log->refs);
     return log;
 }
 
@@ -71,6 +96,7 @@ void stored_log_change_locked(struct stored_log *log, const struct change *chang
     struct writer head = writer_over(entry->head, sizeof entry->head);
     change_encode_head(change, &head);
     entry->head_bytes = head.size;
+    entry->epoch = log_state_epoch(&log->state);
     entry->body = body;
     entry->body_bytes = body == NULL ? 0 : body->size;
     bool is_bulky = entry->is_bulky = bypass_is_candidate(store, change);
@@ -128,6 +154,7 @@ static struct stored_log *begin_log(struct store *store, struct log_state *state
 }
 
 struct stored_log *stored_log_create(struct store *store) {
+    if (store->options.sharing != NULL) return add_stand_in(store, ++store->last_storage_id);
     struct change change = {
         .kind = CHANGE_CREATE,
         .log_id = ++store->last_storage_id,
@@ -152,6 +179,7 @@ struct stored_log *stored_log_install(struct store *store, struct log_state *sta
 
 struct stored_log *stored_log_claim(struct store *store, uint64_t id) {
     struct stored_log *log = store_find_log(store, id);
+    if (log == NULL && store->options.sharing != NULL) return add_stand_in(store, id);
     LOCK_SCOPE(&store->mutex);
     if (log == NULL || log->is_claimed) return NULL;
     log->is_claimed = true;

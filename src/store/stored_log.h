@@ -11,11 +11,13 @@ struct stored_log {
     struct store *store;
     uint64_t id;
 
-    struct mutex mutex;     /* RANK_PARTITION. Guards these three. */
+    struct mutex mutex;     /* RANK_PARTITION. Guards the fields up to `capture`. */
     struct log_state state; /* As accepted, which is ahead of what is durable. Gone once dropped. */
     bool is_dropped;
-    struct writer
-        capture; /* Its state at the running checkpoint's cut; empty if dropped by then. */
+    bool is_away, is_leaving;    /* See partition/leadership.h. */
+    struct partition *partition; /* Borrowed: the one that serves it, if any. */
+    /* Its state at the running checkpoint's cut; empty if dropped by then. */
+    struct writer capture;
 
     UT_hash_handle hh; /* The store's mutex guards the rest. */
     struct link changed_link;
@@ -31,9 +33,13 @@ struct log_entry {
     bool is_flush_due; /* Unless it bypasses the journal. */
 };
 
-/* Both give a new reference. A claim, of a recovered log, fails if there is none of that id. */
+/* Both give a new reference. A claim, of a recovered log, fails if there is none of that id. In a
+ * cluster both make a log that is away. */
 struct stored_log *stored_log_create(struct store *store);
 struct stored_log *stored_log_claim(struct store *store, uint64_t id);
+
+/* A new reference, or NULL. */
+struct stored_log *stored_log_find(struct store *store, uint64_t id);
 
 /* Like a creation, but the log is a child of `state`, which it takes. That is as by log_state_copy,
  * and no log may append to its blobs any more. */

@@ -13,7 +13,7 @@ struct aged_blobs {
     ARRAY_FIELDS(struct aged_blob);
 };
 
-/* Both take a new reference. */
+/* Both add a reference of their own. */
 void aged_blobs_add(struct aged_blobs *blobs, const struct extent *extent);
 void aged_blobs_add_copy(struct aged_blobs *blobs, const struct aged_blob *aged);
 

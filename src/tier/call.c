@@ -1,9 +1,5 @@
 #include "tier/call.h"
 
-#include "base/logger.h"
-
-enum { DOUBLING_COUNT_MAX = 4 };
-
 /* On the job's own loop, so the job cannot finish stopping in between. */
 static void on_done(struct task *task) {
     struct call *call = CONTAINER_OF(task, struct call, done);
@@ -27,26 +23,6 @@ bool call_collect(struct call *call) {
     if (!atomic_exchange(&call->has_ended, false)) return false;
     call->is_open = false;
     return true;
-}
-
-void backoff_fail(struct backoff *backoff, const struct tier_context *context, const char *work,
-                  const struct error *err) {
-    backoff->total_count++;
-    backoff->cause = *err;
-    if (backoff_is_due(backoff, context)) {
-        backoff->due_ms = context->now_ms + (context->tick_ms << backoff->failure_count);
-        backoff->failure_count = MIN(backoff->failure_count + 1, DOUBLING_COUNT_MAX);
-    }
-    if (err->code == ERR_STOPPING || err->code == backoff->logged_code) return;
-    backoff->logged_code = err->code;
-    logger_error("%s failed, and will be tried again: %s", work, err->text);
-}
-
-void backoff_succeed(struct backoff *backoff, const char *work) {
-    if (backoff->logged_code != ERR_NONE) logger_info("%s works again", work);
-    backoff->failure_count = 0;
-    backoff->due_ms = 0;
-    backoff->logged_code = ERR_NONE;
 }
 
 static void ask_for_page(struct pages *pages, const struct tier_context *context,

@@ -5,14 +5,8 @@
 
 #define WORK "claiming the bucket"
 
-static bool read_content(struct bucket_source *source, uint64_t pos, uint8_t *out, size_t size,
-                         struct error *err) {
-    memcpy(out, CONTAINER_OF(source, struct claims, source)->content.data + pos, size);
-    return true;
-}
-
 bool claims_init(struct claims *claims, struct store *store, struct error *err) {
-    *claims = (struct claims){.wanted_generation = 1, .source.read = read_content};
+    *claims = (struct claims){.wanted_generation = 1};
     return claim_record_decode(store_claims(store), &claims->record, err) ||
            error_wrap(err, "the claims in checkpoint.db");
 }
@@ -156,12 +150,13 @@ static void write_next(struct claims *claims, const struct tier_context *context
     writer_clear(&claims->content);
     claim_encode(claims->next, store_cluster_id(context->store), store_incarnation(context->store),
                  &claims->content);
-    claims->source.size = claims->content.size;
+    claims->memory = memory_source_of(writer_result(&claims->content));
     claims->key = claim_key(claims->next);
     claims->step = CLAIM_WRITING;
     call_begin(&claims->call, context,
-               &(struct bucket_request){
-                   .verb = BUCKET_PUT, .key = claims->key.text, .put.source = &claims->source});
+               &(struct bucket_request){.verb = BUCKET_PUT,
+                                        .key = claims->key.text,
+                                        .put.source = &claims->memory.source});
 }
 
 /* So that the rival is not kept out for ever. */

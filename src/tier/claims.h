@@ -7,6 +7,8 @@
  *     once a round is won, a copy that lacks those objects or deletions can win none. */
 #pragma once
 
+#include "bucket/memory_source.h"
+#include "tier/backoff.h"
 #include "tier/call.h"
 #include "tier/claim_record.h"
 
@@ -36,7 +38,7 @@ struct claims {
     struct object_key key;
     const char *key_text;
     struct bucket_keys withdrawn;
-    struct bucket_source source;
+    struct memory_source memory;
     struct writer content;
     struct backoff backoff;
 };

@@ -43,8 +43,9 @@ void idle_keys_remove(struct disk *disk, const char *data_dir, struct topics *to
     ARRAY_EACH(name, &names) {
         char *suffix = NULL;
         uint64_t id = strtoull(*name, &suffix, 16);
-        if (strcmp(suffix, BLOB_KEYS_SUFFIX) == 0)
+        if (strcmp(suffix, BLOB_KEYS_SUFFIX) == 0) {
             *ARRAY_PUSH(&files) = (struct key_file){id, *name};
+        }
     }
     if (files.count == 0) return;
     qsort(files.items, files.count, sizeof *files.items, compare_ids);

@@ -45,6 +45,16 @@ bool blob_objects_include(const struct blob_objects *objects, uint64_t blob_id,
            bsearch(&wanted, objects->items, objects->count, sizeof wanted, compare_objects) != NULL;
 }
 
+void blob_objects_encode(const struct blob_objects *objects, struct writer *out) {
+    writer_u32(out, (uint32_t)objects->count);
+    ARRAY_EACH(object, objects) {
+        writer_u64(out, object->blob_id);
+        writer_u64(out, object->generation);
+        writer_u64(out, object->data_bytes);
+        writer_u64(out, object->index_bytes);
+    }
+}
+
 struct object_key point_key(uint64_t generation) {
     struct object_key key;
     (void)snprintf(key.text, sizeof key.text, POINT_FOLDER "%016" PRIx64 ".point", generation);
@@ -65,13 +75,7 @@ void point_record_encode(const struct point_record *record, struct writer *out) 
     writer_i64(out, record->wall_ms);
     writer_u32(out, record->incarnation);
     writer_i32(out, record->epoch_max);
-    writer_u32(out, (uint32_t)record->objects.count);
-    ARRAY_EACH(object, &record->objects) {
-        writer_u64(out, object->blob_id);
-        writer_u64(out, object->generation);
-        writer_u64(out, object->data_bytes);
-        writer_u64(out, object->index_bytes);
-    }
+    blob_objects_encode(&record->objects, out);
     writer_bytes(out, record->state);
     envelope_end(start_pos, out);
 }

@@ -18,6 +18,8 @@ const struct blob_object *blob_objects_find(const struct blob_objects *objects, 
 bool blob_objects_include(const struct blob_objects *objects, uint64_t blob_id,
                           uint64_t generation);
 
+void blob_objects_encode(const struct blob_objects *objects, struct writer *out);
+
 struct point_record {
     struct uuid cluster_id;
     uint64_t generation; /* No two points have the same. The highest is the latest. */

@@ -13,6 +13,11 @@ struct point_draft {
     struct aged_blobs blobs; /* All that the state refers to. Each is durably finished. */
 };
 
+static inline void point_draft_cleanup(struct point_draft *draft) {
+    writer_deinit(&draft->state);
+    aged_blobs_cleanup(&draft->blobs);
+}
+
 struct point_source {
     /* Is called on a worker, for one draft at a time. It must not wait for the bucket. */
     void (*begin_draft)(struct point_source *source, struct point_draft *draft);

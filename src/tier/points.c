@@ -8,25 +8,17 @@
 /* Then the draft is given up, since it keeps retention from freeing the disk. */
 enum { UPLOAD_TRY_COUNT_MAX = 3 };
 
-static bool read_content(struct bucket_source *source, uint64_t pos, uint8_t *out, size_t size,
-                         struct error *err) {
-    memcpy(out, CONTAINER_OF(source, struct points, content_source)->content.data + pos, size);
-    return true;
-}
-
 void points_init(struct points *points, const struct point_status *status,
                  uint64_t inherited_generation) {
     *points = (struct points){
         .status = *status,
         .due_ms = status->is_enabled || inherited_generation > 0 ? 0 : INT64_MAX,
         .inherited_generation = inherited_generation,
-        .content_source.read = read_content,
     };
 }
 
 static void drop_draft(struct points *points) {
-    aged_blobs_cleanup(&points->draft.blobs);
-    writer_deinit(&points->draft.state);
+    point_draft_cleanup(&points->draft);
     points->draft = (struct point_draft){0};
 }
 
@@ -157,13 +149,13 @@ static void write_root(struct points *points, const struct tier_context *context
     /* From now on it may be the latest root, even if the request fails. */
     ARRAY_EACH(object, &record->objects) *ARRAY_PUSH(&points->held) = *object;
     blob_objects_sort(&points->held);
-    points->content_source.size = points->content.size;
+    points->memory = memory_source_of(writer_result(&points->content));
     points->key = point_key(record->generation);
     points->step = POINT_WRITING;
     call_begin(&points->call, context,
                &(struct bucket_request){.verb = BUCKET_PUT,
                                         .key = points->key.text,
-                                        .put.source = &points->content_source});
+                                        .put.source = &points->memory.source});
 }
 
 static void await_uploads(struct points *points, const struct tier_context *context,

@@ -4,10 +4,12 @@
  *
  * P1: A root is written only after every object that it names.
  * P2: An object is held while any root that may be, or may yet become, the latest names it. A run
- *     does not know the roots of earlier runs, so it holds all of their objects until its own
- * first. P3: With points turned off, the roots are deleted before anything that they name. */
+ *     does not know the roots of earlier runs, so it holds all their objects until its own first.
+ * P3: With points turned off, the roots are deleted before anything that they name. */
 #pragma once
 
+#include "bucket/memory_source.h"
+#include "tier/backoff.h"
 #include "tier/point_record.h"
 #include "tier/point_source.h"
 #include "tier/requests.h"
@@ -28,8 +30,7 @@ struct points {
     struct point_source *source; /* No attempt begins while it is NULL. */
     uint64_t release_count;      /* Rises whenever an object may have ceased to be held. */
     uint64_t written_count;
-    uint64_t drafted_count,
-        ended_count; /* Attempts that have reached their draft, and their end. */
+    uint64_t drafted_count, ended_count; /* Of attempts. */
     enum point_step step;
     struct backoff backoff;
 
@@ -46,7 +47,7 @@ struct points {
     struct job *job;
     struct point_record record;
     struct writer content;
-    struct bucket_source content_source;
+    struct memory_source memory;
     struct object_key key;
     struct call call;
     struct pages pages;

@@ -4,6 +4,7 @@
 #include "os/executor.h"
 
 struct tier;
+struct writer;
 
 struct point_status {
     bool is_enabled;   /* False if restore points are turned off, or the bucket is only read. */
@@ -22,6 +23,8 @@ struct point_status {
 };
 
 struct point_status tier_point_status(struct tier *tier);
+void point_status_write_metrics(const struct point_status *status, uint64_t count,
+                                struct writer *page);
 
 /* Zero it and set `done`. It must stay in place until that runs. */
 struct tier_request {
@@ -42,8 +45,11 @@ void tier_write_point(struct tier *tier, struct tier_request *request);
  * After a failure they still go, once the bucket works. */
 void tier_erase(struct tier *tier, struct tier_request *request);
 
-/* For a stop. Ends the requests that wait, and later ones, with ERR_STOPPING. Their work goes on.
- */
+/* For a purge in a cluster. Drops what has been read from the bucket. */
+void tier_forget_cache(struct tier *tier);
+
+/* For a stop. Ends the requests that wait, and later ones, with ERR_STOPPING. Their work goes
+ * on. */
 void tier_dismiss_requests(struct tier *tier);
 
 /* For a stop. Fails every read of the bucket's records with ERR_STOPPING. Uploads go on. */

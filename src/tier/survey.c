@@ -75,7 +75,8 @@ static void evict_if_safe(struct look *look, struct blob *blob, uint64_t size_by
     if (blob_is_evicted(blob)) return;
     const struct blob_files *files = blob->files; /* Without them, an earlier run uploaded it. */
     look->lacking_bytes -= (int64_t)size_bytes;
-    if (!claims_reach(look->claims, files == NULL ? 0 : files->safe_generation)) return;
+    uint64_t safe_generation = files == NULL ? 0 : files->safe_generation;
+    if (look->claims != NULL && !claims_reach(look->claims, safe_generation)) return;
     look->survey->eviction_count++;
     finish_eviction(look, blob);
 }
@@ -116,7 +117,8 @@ static void look_at_partition(struct look *look, const struct topic *topic,
     struct limits limits = local_limits(&topic->config);
     bool is_tiered = tier_covers(topic);
     bool may_upload = tier_uploads(topic);
-    if (may_upload) roll_if_due(look, partition, &view, limits);
+    if (view.bounds.is_away) return;
+    if (may_upload && look->claims != NULL) roll_if_due(look, partition, &view, limits);
     uint64_t later_bytes = view_size_bytes(&view);
     for (size_t i = 0; i < view_extent_count(&view); i++) {
         const struct extent *extent = view_extent(&view, i);
@@ -222,8 +224,8 @@ static void hear_partition(struct look *look, const struct topic *topic,
     }
 }
 
-/* Lets every holder object. The views are newer than the candidates, so a blob that is active in
- * none of them has been finished. */
+/* Lets every holder overrule a wish. The views are newer than the candidates, so a blob that is
+ * active in none of them has been finished. */
 static void hear_topics(struct look *look) {
     AUTO(topic_list) topics = topics_list(look->survey->topics);
     ARRAY_EACH(topic, &topics) {

@@ -3,11 +3,12 @@
  *
  * V1: A blob is uploaded if any topic that holds it allows that, and no log appends to it.
  * V2: It is evicted only if every topic that holds it allows that.
- * V3: One that only snapshots hold is uploaded and evicted at once, as far as their topics allow.
- */
+ * V3: One that only snapshots hold is uploaded and evicted at once, as far as their topics
+ *     allow. */
 #pragma once
 
 #include "partition/topics.h"
+#include "tier/backoff.h"
 #include "tier/uploads.h"
 
 /* Of the topics that are tiered. */
@@ -27,6 +28,6 @@ struct survey {
     int64_t snapshots_due_ms, key_indexes_due_ms;
 };
 
-/* Adds to `waiting`, and sorts it. */
+/* Adds to `waiting`, and sorts it. Without `claims`, as in a cluster, it ends no blob. */
 void survey_run(struct survey *survey, const struct tier_context *context, int64_t wall_ms,
                 struct claims *claims, struct aged_blobs *waiting);

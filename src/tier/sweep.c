@@ -43,15 +43,15 @@ uint64_t sweep_hurry(struct sweep *sweep, uint64_t generation) {
 
 static void discard(struct sweep *sweep, const struct claims *claims, uint64_t blob_id,
                     uint64_t generation) {
-    struct garbage_list *list =
+    struct discards *list =
         points_hold(sweep->points, blob_id, generation) ? &sweep->held : &sweep->garbage;
-    *ARRAY_PUSH(list) = (struct garbage){blob_id, generation, claims_next_generation(claims)};
+    *ARRAY_PUSH(list) = (struct discard){blob_id, generation, claims_next_generation(claims)};
 }
 
 static void review_held(struct sweep *sweep, const struct claims *claims) {
     if (sweep->seen_release_count == sweep->points->release_count) return;
     sweep->seen_release_count = sweep->points->release_count;
-    struct garbage_list held = TAKE(sweep->held);
+    struct discards held = TAKE(sweep->held);
     ARRAY_EACH(each, &held) discard(sweep, claims, each->blob_id, each->generation);
     ARRAY_DEINIT(&held);
 }

@@ -8,29 +8,31 @@
  *     that is restored meanwhile either finds a later root, or makes this one lose its claim. */
 #pragma once
 
+#include "tier/backoff.h"
 #include "tier/claims.h"
 
 struct points;
 struct uploads;
 
-struct garbage {
+/* An object that nothing needs. It may go once a claim of `safe_generation` is won. */
+struct discard {
     uint64_t blob_id, generation;
     uint64_t safe_generation;
 };
 
-struct garbage_list {
-    ARRAY_FIELDS(struct garbage);
+struct discards {
+    ARRAY_FIELDS(struct discard);
 };
 
 struct sweep {
     uint64_t deleted_count;
-    struct garbage_list garbage; /* Deleted in this order. */
+    struct discards garbage; /* Deleted in this order. */
     uint64_t hurried_count;
     struct backoff delete_backoff, list_backoff;
 
     int64_t grace_ms; /* The rest is private. */
     const struct points *points;
-    struct garbage_list held;
+    struct discards held;
     uint64_t seen_release_count;
     struct call deletion;
     struct arena arena;

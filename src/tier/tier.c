@@ -115,6 +115,18 @@ static void follow_claims(struct tier *tier) {
     }
 }
 
+static bool is_in_cluster(const struct tier *tier) {
+    return settings_have_cluster(tier->options.settings);
+}
+
+static void evict_from_cache(struct tier *tier) {
+    struct tier_context *context = &tier->context;
+    AUTO(aged_blobs) waiting = {0};
+    survey_run(&tier->survey, context, clock_wall_ms(tier->options.host->clock), NULL, &waiting);
+    publish(tier);
+    job_request_at(&tier->job, (context->now_ms + context->tick_ms) * 1000);
+}
+
 static void run(void *argument) {
     struct tier *tier = argument;
     struct tier_context *context = &tier->context;
@@ -127,6 +139,10 @@ static void run(void *argument) {
     if (tier->errands.is_interrupted || context->bucket->is_read_only) {
         errands_advance(&tier->errands, context);
         if (must_drain) drain(tier);
+        return;
+    }
+    if (is_in_cluster(tier)) {
+        evict_from_cache(tier);
         return;
     }
     if (failed_generation > 0) sweep_suspect(&tier->sweep, context, failed_generation);
@@ -185,7 +201,7 @@ bool tier_open(const struct tier_options *options, struct tier **out, struct err
     struct point_status status = options->restored;
     status.is_read_only = options->bucket->is_read_only;
     status.interval_ms = settings->bucket_restore_point_interval_ms;
-    status.is_enabled = status.interval_ms >= 0 && !status.is_read_only;
+    status.is_enabled = status.interval_ms >= 0 && !status.is_read_only && !is_in_cluster(tier);
     tier->report.point = status;
     points_init(&tier->points, &status, claims_next_generation(&tier->claims) - 1);
     sweep_init(&tier->sweep, cluster_id, settings->bucket_sweep_grace_ms, &tier->points);
@@ -207,7 +223,8 @@ bool tier_start(struct tier *tier, struct error *err) {
     struct clock *clock = tier->options.host->clock;
     struct store *store = tier->options.store;
     const char *url = tier->options.bucket->url;
-    if (tier->options.bucket->is_read_only) return true;
+    if (is_in_cluster(tier)) job_request(&tier->job);
+    if (tier->options.bucket->is_read_only || is_in_cluster(tier)) return true;
     if (claims_are_barred(&tier->claims)) {
         return error_set(err, ERR_CONFLICT,
                          "data directory %s was restored with --read-only, and needs that flag at "
@@ -290,6 +307,10 @@ void tier_dismiss_requests(struct tier *tier) {
     job_request(&tier->job);
 }
 
+void tier_forget_cache(struct tier *tier) {
+    remote_forget_idle(tier->remote);
+}
+
 void tier_dismiss_reads(struct tier *tier) {
     remote_interrupt(tier->remote);
 }
@@ -321,6 +342,15 @@ void tier_free(struct tier *tier) {
     mem_free(tier);
 }
 
+void point_status_write_metrics(const struct point_status *status, uint64_t count,
+                                struct writer *page) {
+    metrics_counter(page, "varve_restore_points_total", "Restore points written.", (double)count);
+    if (!status->is_enabled) return;
+    metrics_gauge(page, "varve_restore_point_timestamp_seconds",
+                  "The time of the latest restore point, or 0 until this run has one.",
+                  (double)status->wall_ms / 1000);
+}
+
 void tier_write_metrics(struct tier *tier, struct writer *page) {
     struct report report = read_report(tier);
     const char *name = "varve_tier_bytes";
@@ -342,13 +372,7 @@ void tier_write_metrics(struct tier *tier, struct writer *page) {
                     (double)report.eviction_count);
     metrics_counter(page, "varve_tier_deleted_objects_total", "Objects of blobs deleted.",
                     (double)report.deleted_count);
-    metrics_counter(page, "varve_restore_points_total", "Restore points written.",
-                    (double)report.point_count);
-    if (report.point.is_enabled) {
-        metrics_gauge(page, "varve_restore_point_timestamp_seconds",
-                      "The time of the latest restore point, or 0 until this run has one.",
-                      (double)report.point.wall_ms / 1000);
-    }
+    if (!is_in_cluster(tier)) point_status_write_metrics(&report.point, report.point_count, page);
     remote_write_metrics(tier->remote, page);
     bucket_write_metrics(tier->options.bucket, page);
 }

@@ -4,6 +4,8 @@
  * Life: tier_open, store_start, tier_start, tier_begin_points; at the end tier_end_points,
  * tier_interrupt, stop whatever may be reading on a worker, tier_stop, tier_free, store_stop.
  *
+ * In a cluster it only reads and evicts. The cluster uploads, sweeps and writes restore points.
+ *
  * T1: A blob is evicted only once its object, the record of it and a claim after both are durable.
  * T2: Nothing is uploaded, evicted or deleted in a run before it has won a claim. One whose
  *     bucket is read-only makes none. */

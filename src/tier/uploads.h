@@ -3,6 +3,7 @@
 
 #include "blob/object_source.h"
 #include "tier/aged_blobs.h"
+#include "tier/backoff.h"
 #include "tier/claims.h"
 
 enum { UPLOAD_COUNT_MAX = 4 };

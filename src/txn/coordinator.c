@@ -1,5 +1,6 @@
 #include "txn/coordinator.h"
 
+#include "base/crc32c.h"
 #include "base/logger.h"
 #include "base/map.h"
 #include "base/metrics.h"
@@ -21,6 +22,7 @@ struct txn_entry {
     int64_t deadline_ms;  /* Of an open transaction. */
     int64_t fresh_producer_id;
     size_t admitted_count;
+    bool is_dropped; /* With its shard. It lasts only while something waits with it. */
     bool is_timed_out;
     bool is_stuck;   /* A write that no client asked for has failed. The job tries again. */
     bool is_waiting; /* The backend has `resume`, and may write `fresh_producer_id`. */
@@ -32,12 +34,19 @@ struct txn_entry {
 
 enum phase { PHASE_LOADING, PHASE_SERVING, PHASE_FAILED };
 
+struct shard_state {
+    bool is_served;
+    int32_t epoch; /* Under which it is served, or was last dropped. */
+};
+
 struct txns {
     struct txns_options options;
     struct job job; /* Timeouts, retries and expiry. */
     struct task job_stopped;
     struct mutex mutex; /* RANK_TXN. Guards the fields below, and the entries. */
     enum phase phase;
+    bool is_divided;
+    ARRAY(struct shard_state) shards; /* Empty until one is taken or dropped. */
     struct list early_calls;
     struct list start_waiters;
     struct txn_entry *entries;
@@ -86,15 +95,39 @@ static struct txn_entry *add_locked(struct txns *txns, struct bytes id) {
     return entry;
 }
 
-static void remove_locked(struct txn_entry *entry) {
+static void free_entry(struct txn_entry *entry) {
+    txn_deinit(&entry->txn);
+    bytes_free(&entry->id);
+    mem_free(entry);
+}
+
+static void free_if_unused(struct txn_entry *entry) {
+    if (!entry->is_waiting && entry->admitted_count == 0) free_entry(entry);
+}
+
+static void unlist_locked(struct txn_entry *entry) {
     struct txns *txns = entry->owner;
     CHECK(txns->entries != NULL);
     if (entry->link.is_listed) list_remove(list_for(entry), &entry->link);
     HASH_DEL(txns->entries, entry);
     txns->weight -= weight_of(entry->id);
-    txn_deinit(&entry->txn);
-    bytes_free(&entry->id);
-    mem_free(entry);
+}
+
+static void remove_locked(struct txn_entry *entry) {
+    unlist_locked(entry);
+    free_entry(entry);
+}
+
+int32_t txn_shard_of(struct bytes id, int32_t shard_count) {
+    return (int32_t)(crc32c(id) % (uint32_t)shard_count);
+}
+
+/* The epoch of its markers, or -1 if another broker has it. */
+static int32_t epoch_for_locked(const struct txns *txns, struct bytes id) {
+    if (!txns->is_divided) return 0;
+    if (txns->shards.count == 0) return -1;
+    struct shard_state shard = txns->shards.items[txn_shard_of(id, (int32_t)txns->shards.count)];
+    return shard.is_served ? shard.epoch : -1;
 }
 
 /* Lists the entry by its state, and makes sure that the job comes back to it. */
@@ -174,7 +207,9 @@ static void resume(struct txn_entry *entry, bool wanted_id) {
     struct executor *executor = txns->options.executor;
     mutex_lock(&txns->mutex);
     entry->is_waiting = false;
-    if (wanted_id && entry->fresh_producer_id < 0) {
+    if (entry->is_dropped) {
+        free_if_unused(entry);
+    } else if (wanted_id && entry->fresh_producer_id < 0) {
         refuse_held_locked(entry, KAFKA_COORDINATOR_NOT_AVAILABLE);
         wake_job_locked(txns, clock_now_ms(txns->options.clock) + RETRY_MS);
         if (entry->txn.producer.id < 0) remove_locked(entry);
@@ -234,6 +269,7 @@ static bool finish_decision_locked(struct txn_entry *entry) {
         .kind = txn->state == TXN_PREPARE_COMMIT ? MARKER_COMMIT : MARKER_ABORT,
         .producer_id = txn->producer.id,
         .producer_epoch = txn->producer.epoch,
+        .coordinator_epoch = epoch_for_locked(entry->owner, entry->id),
         .timestamp = clock_wall_ms(entry->owner->options.clock),
     };
     struct error err;
@@ -337,6 +373,8 @@ static void route_locked(struct txns *txns, struct txn_call *call) {
         refuse_locked(txns, call, KAFKA_COORDINATOR_NOT_AVAILABLE);
     } else if (call->id.size == 0) {
         refuse_locked(txns, call, KAFKA_INVALID_REQUEST);
+    } else if (epoch_for_locked(txns, call->id) < 0) {
+        refuse_locked(txns, call, KAFKA_NOT_COORDINATOR);
     } else if (is_past_limit_locked(txns, call)) {
         refuse_locked(txns, call, KAFKA_POLICY_VIOLATION);
     } else {
@@ -365,7 +403,12 @@ void txns_release(struct txns *txns, struct txn_call *call) {
     struct txn_entry *entry = TAKE(call->admitted_to);
     if (entry == NULL) return;
     LOCK_SCOPE(&txns->mutex);
-    if (--entry->admitted_count == 0) advance_locked(entry);
+    entry->admitted_count--;
+    if (entry->is_dropped) {
+        free_if_unused(entry);
+    } else if (entry->admitted_count == 0) {
+        advance_locked(entry);
+    }
 }
 
 void txns_hold(struct txns *txns) {
@@ -477,18 +520,67 @@ static int compare_ages(const struct txn_entry *a, const struct txn_entry *b) {
     return (left > right) - (left < right);
 }
 
+static void wake_entry_locked(struct txn_entry *entry) {
+    struct clock *clock = entry->owner->options.clock;
+    int64_t open_ms = MAX(clock_wall_ms(clock) - entry->txn.start_wall_ms, 0);
+    entry->deadline_ms = clock_now_ms(clock) + MAX(entry->txn.timeout_ms - open_ms, 0);
+    enlist_locked(entry);
+}
+
 void txns_start(struct txns *txns) {
     LOCK_SCOPE(&txns->mutex);
-    int64_t now_ms = clock_now_ms(txns->options.clock);
-    int64_t wall_ms = clock_wall_ms(txns->options.clock);
     HASH_SORT(txns->entries, compare_ages);
-    for (struct txn_entry *entry = txns->entries; entry != NULL; entry = entry->hh.next) {
-        int64_t open_ms = MAX(wall_ms - entry->txn.start_wall_ms, 0);
-        entry->deadline_ms = now_ms + MAX(entry->txn.timeout_ms - open_ms, 0);
-        enlist_locked(entry);
-    }
+    MAP_EACH(entry, txns->entries) wake_entry_locked(entry);
     if (txns->entries != NULL) job_request(&txns->job);
     end_loading_locked(txns, PHASE_SERVING);
+}
+
+void txns_start_divided(struct txns *txns) {
+    LOCK_SCOPE(&txns->mutex);
+    txns->is_divided = true;
+    end_loading_locked(txns, PHASE_SERVING);
+}
+
+static struct shard_state *shard_state_locked(struct txns *txns, struct txn_shard shard) {
+    while (txns->shards.count < (size_t)shard.count) ARRAY_PUSH(&txns->shards)->epoch = -1;
+    return &txns->shards.items[shard.index];
+}
+
+void txns_take_shard(struct txns *txns, struct txn_shard shard, struct txns *loaded) {
+    HASH_SORT(loaded->entries, compare_ages);
+    LOCK_SCOPE(&txns->mutex);
+    struct shard_state *state = shard_state_locked(txns, shard);
+    if (shard.epoch <= state->epoch) return;
+    CHECK(!state->is_served);
+    *state = (struct shard_state){true, shard.epoch};
+    MAP_EACH(source, loaded->entries) {
+        struct txn_entry *entry = add_locked(txns, source->id);
+        entry->txn = source->txn;
+        source->txn = txn_unused();
+        wake_entry_locked(entry);
+    }
+    job_request(&txns->job);
+}
+
+void txns_drop_shard(struct txns *txns, struct txn_shard shard) {
+    LOCK_SCOPE(&txns->mutex);
+    struct shard_state *state = shard_state_locked(txns, shard);
+    bool was_served = state->is_served;
+    *state = (struct shard_state){false, MAX(shard.epoch, state->epoch)};
+    if (!was_served) return;
+    MAP_EACH(entry, txns->entries) {
+        if (txn_shard_of(entry->id, shard.count) != shard.index) continue;
+        refuse_held_locked(entry, KAFKA_NOT_COORDINATOR);
+        unlist_locked(entry);
+        entry->is_dropped = true;
+        free_if_unused(entry);
+    }
+}
+
+int32_t txns_shard_epoch(struct txns *txns, int32_t index) {
+    LOCK_SCOPE(&txns->mutex);
+    bool is_served = (size_t)index < txns->shards.count && txns->shards.items[index].is_served;
+    return is_served ? txns->shards.items[index].epoch : -1;
 }
 
 void txns_fail(struct txns *txns) {
@@ -522,6 +614,7 @@ void txns_stop(struct txns *txns, struct task *stopped) {
 void txns_free(struct txns *txns) {
     if (txns == NULL) return;
     while (txns->entries != NULL) remove_locked(txns->entries);
+    ARRAY_DEINIT(&txns->shards);
     job_deinit(&txns->job);
     mutex_deinit(&txns->mutex);
     mem_free(txns);
@@ -532,15 +625,10 @@ enum kafka_error txns_describe(struct txns *txns, struct bytes id, struct arena 
     LOCK_SCOPE(&txns->mutex);
     if (txns->phase != PHASE_SERVING) return KAFKA_COORDINATOR_NOT_AVAILABLE;
     if (id.size == 0) return KAFKA_INVALID_REQUEST;
+    if (epoch_for_locked(txns, id) < 0) return KAFKA_NOT_COORDINATOR;
     const struct txn_entry *entry = find_locked(txns, id);
     if (entry == NULL || entry->txn.producer.id < 0) return KAFKA_TRANSACTIONAL_ID_NOT_FOUND;
-    *out = entry->txn;
-    struct txn_partition *items = ARENA_ARRAY(arena, struct txn_partition, out->partitions.count);
-    for (size_t i = 0; i < out->partitions.count; i++) {
-        const struct txn_partition *source = &out->partitions.items[i];
-        items[i] = (struct txn_partition){arena_copy(arena, source->topic), source->index};
-    }
-    out->partitions.items = items;
+    *out = txn_copy(&entry->txn, arena);
     return KAFKA_NONE;
 }
 
@@ -549,7 +637,7 @@ enum kafka_error txns_list(struct txns *txns, struct arena *arena, struct txn_de
     *out = (struct txn_descriptions){0};
     if (txns->phase != PHASE_SERVING) return KAFKA_COORDINATOR_NOT_AVAILABLE;
     out->items = ARENA_ARRAY(arena, struct txn_description, HASH_COUNT(txns->entries));
-    for (const struct txn_entry *entry = txns->entries; entry != NULL; entry = entry->hh.next) {
+    MAP_EACH(entry, txns->entries) {
         if (entry->txn.producer.id < 0) continue;
         struct txn_description *item = &out->items[out->count++];
         *item = (struct txn_description){arena_copy(arena, entry->id), entry->txn};

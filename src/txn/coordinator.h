@@ -37,6 +37,26 @@ void txns_start(struct txns *txns);
  * restored afresh and the coordinator is started. */
 void txns_fail(struct txns *txns);
 
+/* In a cluster, the ids are divided into shards, one for each partition of their log. A coordinator
+ * that is started this way serves only those that it has taken, and refuses other ids with
+ * NOT_COORDINATOR. */
+void txns_start_divided(struct txns *txns);
+
+struct txn_shard {
+    int32_t index, count;
+    int32_t epoch; /* The partition's leader epoch, which fences the markers of earlier holders. */
+};
+
+int32_t txn_shard_of(struct bytes id, int32_t shard_count);
+
+/* Moves the ids of `loaded`, which was never started, unless the shard has been dropped at this
+ * epoch or a later one. */
+void txns_take_shard(struct txns *txns, struct txn_shard shard, struct txns *loaded);
+void txns_drop_shard(struct txns *txns, struct txn_shard shard);
+
+/* The epoch under which a shard is served, or -1. */
+int32_t txns_shard_epoch(struct txns *txns, int32_t index);
+
 /* Every call must have ended. The backend must run until `stopped` is posted. */
 void txns_stop(struct txns *txns, struct task *stopped);
 void txns_free(struct txns *txns);
@@ -75,8 +95,8 @@ void txns_hold(struct txns *txns);
 void txns_resume(struct txns *txns);
 
 /* Under a hold: whether every decided transaction has all its markers. If so, that stays true.
- * Fails with ERR_BUSY if it may be so soon, and with ERR_UNAVAILABLE if the state cannot be read.
- */
+ * Fails with ERR_BUSY if that is yet to come, and with ERR_UNAVAILABLE if the state cannot be
+ * read. */
 MUST_USE bool txns_check_settled(struct txns *txns, struct error *err);
 
 struct txn_description {
@@ -89,7 +109,8 @@ struct txn_descriptions {
     size_t count;
 };
 
-/* Both give COORDINATOR_NOT_AVAILABLE unless it has started. A list leaves out the partitions. */
+/* Both give COORDINATOR_NOT_AVAILABLE unless it has started. A list leaves out the partitions, and
+ * has only the shards that are served. */
 enum kafka_error txns_describe(struct txns *txns, struct bytes id, struct arena *arena,
                                struct txn *out);
 enum kafka_error txns_list(struct txns *txns, struct arena *arena, struct txn_descriptions *out);

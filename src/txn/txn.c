@@ -33,6 +33,17 @@ struct txn txn_unused(void) {
     };
 }
 
+struct txn txn_copy(const struct txn *txn, struct arena *arena) {
+    struct txn copy = *txn;
+    struct txn_partition *items = ARENA_ARRAY(arena, struct txn_partition, txn->partitions.count);
+    for (size_t i = 0; i < txn->partitions.count; i++) {
+        const struct txn_partition *source = &txn->partitions.items[i];
+        items[i] = (struct txn_partition){arena_copy(arena, source->topic), source->index};
+    }
+    copy.partitions.items = items;
+    return copy;
+}
+
 void txn_deinit(struct txn *txn) {
     mem_free(TAKE(txn->partitions).items);
 }
@@ -87,6 +98,15 @@ struct txn_partitions txn_partitions_union(struct txn_partitions a, struct txn_p
         items[i] = (struct txn_partition){name, all[i].index};
     }
     return (struct txn_partitions){items, count};
+}
+
+size_t txn_partitions_run(struct txn_partitions partitions, size_t start) {
+    size_t end = start;
+    while (end < partitions.count &&
+           bytes_equal(partitions.items[end].topic, partitions.items[start].topic)) {
+        end++;
+    }
+    return end - start;
 }
 
 static struct txn_step verdict(enum txn_verdict kind) {
@@ -218,7 +238,11 @@ static struct txn_step end_v2(const struct txn *txn, const struct txn_event *eve
     bool is_previous = was_just_replaced(txn, sent) ||
                        (sent.id == txn->producer.id && sent.epoch + 1 == txn->producer.epoch);
     if (is_previous && txn->producer.id >= 0) {
-        return is_complete ? repeat_end(txn, event) : refuse(KAFKA_PRODUCER_FENCED);
+        /* A commit that a timeout overtook. A client can start afresh once it is fenced, but
+         * takes INVALID_TXN_STATE as fatal. */
+        bool is_overtaken = txn->state == TXN_COMPLETE_ABORT && event->kind == TXN_EVENT_COMMIT;
+        if (!is_complete || is_overtaken) return refuse(KAFKA_PRODUCER_FENCED);
+        return repeat_end(txn, event);
     }
     enum kafka_error error = check_producer(txn, sent);
     if (error != KAFKA_NONE) return refuse(error);

@@ -8,7 +8,7 @@
  * T3: No client is given epoch INT16_MAX, so there is always room to fence one. */
 #pragma once
 
-#include "base/bytes.h"
+#include "base/arena.h"
 #include "wire/kafka_error.h"
 
 /* The numbers are stored. */
@@ -87,6 +87,7 @@ struct txn_step {
 
 struct txn txn_unused(void);
 void txn_deinit(struct txn *txn);
+struct txn txn_copy(const struct txn *txn, struct arena *arena); /* Which owns its partitions. */
 
 struct txn_step txn_step(const struct txn *txn, const struct txn_event *event);
 void txn_adopt(struct txn *txn, const struct txn *next);
@@ -105,6 +106,9 @@ bool txn_has_partition(const struct txn *txn, struct txn_partition partition);
 
 /* A new block, in the form of `txn.partitions`, with the members of both. */
 struct txn_partitions txn_partitions_union(struct txn_partitions a, struct txn_partitions b);
+
+/* How many of `partitions`, from `start` on, are in the same topic. */
+size_t txn_partitions_run(struct txn_partitions partitions, size_t start);
 
 /* As Kafka's tools spell it. */
 const char *txn_state_name(enum txn_state state);

@@ -9,15 +9,6 @@ void txn_record_write_key(struct bytes id, struct writer *out) {
     message_encode(&transaction_log_key_type, KEY_VERSION, &(struct transaction_log_key){id}, out);
 }
 
-size_t txn_partitions_run(struct txn_partitions partitions, size_t start) {
-    size_t end = start;
-    while (end < partitions.count &&
-           bytes_equal(partitions.items[end].topic, partitions.items[start].topic)) {
-        end++;
-    }
-    return end - start;
-}
-
 void txn_record_write_value(const struct txn *txn, struct writer *out) {
     struct transaction_log_value value = {
         .next_producer_epoch = -1,

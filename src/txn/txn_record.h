@@ -13,6 +13,3 @@ void txn_record_write_value(const struct txn *txn, struct writer *out);
  * from `key`. Release the state with txn_deinit. */
 MUST_USE bool txn_record_read_key(struct bytes key, struct bytes *id, struct error *err);
 MUST_USE bool txn_record_read_value(struct bytes value, struct txn *out, struct error *err);
-
-/* How many of `partitions`, from `start` on, are in the same topic. */
-size_t txn_partitions_run(struct txn_partitions partitions, size_t start);

@@ -218,7 +218,7 @@ static enum kafka_error settle(struct validation *validation, uint16_t sent_attr
 
 enum kafka_error batch_validate(struct bytes records, const struct batch_rules *rules,
                                 struct arena *arena, struct batch_verdict *out) {
-    *out = (struct batch_verdict){.log_append_time_ms = -1};
+    *out = (struct batch_verdict){0};
     struct validation validation = {
         .batch = records, .rules = rules, .arena = arena, .out = out, .max_timestamp = INT64_MIN};
     enum kafka_error code = check_framing(&validation);
@@ -230,9 +230,7 @@ enum kafka_error batch_validate(struct bytes records, const struct batch_rules *
     validation.claims_append_time = (sent_attributes & BATCH_LOG_APPEND_TIME) != 0;
     validation.header.attributes &= (uint16_t) ~(BATCH_LOG_APPEND_TIME | BATCH_DELETE_HORIZON);
     code = check_records(&validation);
-    if (code == KAFKA_NONE) code = settle(&validation, sent_attributes);
-    if (code == KAFKA_NONE && rules->is_log_append_time) out->log_append_time_ms = rules->wall_ms;
-    return code;
+    return code == KAFKA_NONE ? settle(&validation, sent_attributes) : code;
 }
 
 bool batch_validate_is_slow(struct bytes records, const struct batch_rules *rules) {

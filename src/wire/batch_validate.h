@@ -31,7 +31,6 @@ struct batch_verdict {
      * something had to change. */
     struct bytes batch;
     struct batch_header header;
-    int64_t log_append_time_ms; /* Or -1. */
 
     /* Of a refused one. Only the first BATCH_BAD_RECORDS_MAX bad records are listed. */
     const char *message;

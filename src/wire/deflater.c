@@ -1,3 +1,4 @@
+/* The compressing half of codec.h. */
 #include "wire/codec.h"
 #include "wire/xerial.h"
 

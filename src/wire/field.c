@@ -79,8 +79,9 @@ static struct bytes mend_text(struct decoder *in, struct bytes text) {
         size_t size = character_bytes(text, pos);
         pos += size;
         if (size > 0) continue;
-        if (copy == NULL)
+        if (copy == NULL) {
             copy = memcpy(arena_alloc_raw(in->arena, text.size), text.data, text.size);
+        }
         copy[pos++] = '?';
     }
     return copy == NULL ? text : bytes_at(copy, text.size);

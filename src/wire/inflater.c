@@ -1,3 +1,4 @@
+/* The decompressing half of codec.h. */
 #include "base/reader.h"
 #include "wire/codec.h"
 #include "wire/xerial.h"
@@ -142,8 +143,8 @@ static bool step_lz4(struct inflater *inflater, struct writer *out, struct error
     return true;
 }
 
-/* The library may also read formats from before zstd 1.0, to which the window limit does not apply.
- */
+/* The library may also read formats from before zstd 1.0, to which the window limit does not
+ * apply. */
 static bool starts_zstd_frame(struct bytes input) {
     struct reader in = reader_of(input);
     uint32_t magic = __builtin_bswap32(reader_u32(&in));

@@ -43,8 +43,8 @@ struct message_type {
 MUST_USE bool message_decode(const struct message_type *type, int version, struct reader *in,
                              struct arena *arena, void *out, struct error *err);
 
-/* The same, with ERR_LIMIT also if all its arrays together have more than `item_count_max` items.
- */
+/* The same, with ERR_LIMIT also if all its arrays together have more than `item_count_max`
+ * items. */
 MUST_USE bool message_decode_within(const struct message_type *type, int version,
                                     size_t item_count_max, struct reader *in, struct arena *arena,
                                     void *out, struct error *err);

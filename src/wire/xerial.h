@@ -1,5 +1,5 @@
-/* The framing that Java puts around snappy: this header, then blocks that each have an int32 size.
- */
+/* The framing that Java puts around snappy: this header, then blocks that each have an int32
+ * size. */
 #pragma once
 
 #include "base/bytes.h"

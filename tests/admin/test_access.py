@@ -17,6 +17,7 @@ NAMES = {
     "transaction": SECRET,
     "snapshot": f"{SECRET}-snapshot",
     "user": "other",
+    "broker": "1",
 }
 RULE = {"resource_type": "topic", "resource_name": SECRET, "principal": "User:other"}
 # For each route that needs one, a body or a query with which it succeeds.
@@ -130,7 +131,8 @@ def test_every_route_works_for_a_super_user_and_no_dry_run_changes_anything(root
     for route in GUARDED:
         if route != produce:
             reply = rehearse(root, route)
-            assert reply.status == 200, (route, reply.text)
+            is_for_clusters = route[1].startswith("/v1/cluster/")  # tests/cluster has these work.
+            assert reply.status == (409 if is_for_clusters else 200), (route, reply.text)
 
     assert state_of(root) == before
     assert visit(root, produce).status == 200

@@ -7,6 +7,7 @@ from tests.security.issuer import Key, key_set, token_settings
 from tests.security.logins import Pki
 from tools.brokers import free_port
 from tools.certificates import Authority
+from tools.fault_proxy import FaultProxy, Reply
 
 PASSWORD = "s3cret: é"
 GUARDED = {"bootstrap.user": f"root:{PASSWORD}", "authorizer.enable": True}
@@ -128,6 +129,26 @@ def test_acls_let_a_producer_and_a_consumer_do_just_that(guarded, root):
         "127.0.0.1",
     )
     assert "Deleted 2 ACLs" in root("acl", "delete", "--all", "--yes").stdout
+
+
+def test_an_acl_that_appears_after_an_empty_plan_is_not_deleted_unasked(new_broker):
+    broker = new_broker({"authorizer.enable": True, "super.users": "User:ANONYMOUS"})
+    broker.start()
+    direct = runner_of(broker)
+    delete = ("acl", "delete", "--principal", "late", "--json")
+
+    def add_after_plan(request):
+        if "dry_run" not in request.target:
+            return None
+        plan = direct(*delete, "--dry-run").output
+        direct("acl", "create", "--principal", "late", "--topic", "t", "--producer")
+        return Reply(200, plan)
+
+    with FaultProxy(broker.admin_port) as proxy:
+        proxy.rule = add_after_plan
+        reply = Runner(proxy.endpoint)(*delete).json
+    assert reply == {"dry_run": False, "acls": []}
+    assert len(direct("acl", "list", "--json").json) == 1
 
 
 def test_quotas(cli):

@@ -97,6 +97,12 @@ def test_keys_headers_and_single_records(cli, raw, topic):
     assert cli("topic", "consume", topic, "-n1", "-K", "%").stdout == "k%\n"
 
 
+def test_a_timestamp_of_zero_is_refused_and_not_replaced(cli, raw, topic):
+    refused = cli("topic", "produce", topic, "-v", "v", "--timestamp", 0, status=Status.BAD_INPUT)
+    assert "a timestamp of 0" in refused.stderr
+    assert pairs(raw, topic) == []
+
+
 def test_keys_go_where_the_java_producer_puts_them(cli, raw):
     raw.create_topic("t", 5)
     keys = [f"key-{each}" for each in range(30)]

@@ -4,7 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
-from tests.clients.support.prometheus import ALERTS, promtool
+from tests.clients.support.prometheus import ALERTS, CLUSTER_ALERTS, promtool
 
 TARGET = {"instance": "b:9644", "job": "varve"}
 GROUP = 'consumergroup="g"'
@@ -104,6 +104,13 @@ CASES = {
     "VarveConsumerLostRecords": Case(
         position("50x60", "50x60"), position("50x60", "0+2x60"), READING
     ),
+    "VarveCutOffFromEtcd": flag("varve_cluster_isolated"),
+    "VarveWritesStalled": flag("varve_stream_stalled"),
+    "VarveTakeoverFailing": flag("varve_cluster_takeover_failing"),
+    "VarvePartitionsLeaderless": Case(
+        {"varve_cluster_leaderless_logs": "0x58 9 0", "varve_cluster_controller": "1x60"},
+        {"varve_cluster_leaderless_logs": "0x50 9x10"},
+    ),
 }
 
 
@@ -126,19 +133,21 @@ def unit_test(series, alert=None, labels=None):
 
 
 def test_promtool_accepts_the_rules():
-    promtool("check", "rules", ALERTS)
+    promtool("check", "rules", ALERTS, CLUSTER_ALERTS)
 
 
 def test_each_alert_fires_on_its_fault_and_not_before(tmp_path):
-    assert set(re.findall(r"- alert: (\w+)", ALERTS.read_text())) == set(CASES)
+    rules = ALERTS.read_text() + CLUSTER_ALERTS.read_text()
+    assert set(re.findall(r"- alert: (\w+)", rules)) == set(CASES)
     tests = []
     for alert, case in CASES.items():
         tests += [unit_test(case.good), unit_test(case.good | case.bad, alert, case.labels)]
     file = tmp_path / "tests.json"
-    file.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
+    file.write_text(json.dumps({"rule_files": [str(ALERTS), str(CLUSTER_ALERTS)], "tests": tests}))
     promtool("test", "rules", file)
 
 
 def test_the_docs_say_what_to_do_about_each_alert():
-    page = (ALERTS.parents[1] / "docs/monitoring.md").read_text()
+    docs = ALERTS.parents[1] / "docs"
+    page = (docs / "monitoring.md").read_text() + (docs / "cluster.md").read_text()
     assert [alert for alert in CASES if f"`{alert}`" not in page] == []

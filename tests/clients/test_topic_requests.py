@@ -129,6 +129,10 @@ def test_topics_are_deleted_by_name_or_by_id(raw, topic):
     by_id = {"name": None, "topic_id": look_up(raw, topic).topic_id}
     for asked in [{**by_id, "name": topic}], [{"name": None}], [by_id, by_id]:
         assert [each.error_code for each in delete(*asked)] == [Error.INVALID_REQUEST]
+    assert {each.name: each.error_code for each in delete({"name": ""}, {"name": None})} == {
+        "": Error.UNKNOWN_TOPIC_OR_PARTITION,
+        None: Error.INVALID_REQUEST,
+    }
     assert [(each.error_code, each.name) for each in delete(by_id)] == [(Error.NONE, topic)]
     assert delete(by_id)[0].error_code == Error.UNKNOWN_TOPIC_ID
     assert delete({"name": topic})[0].error_code == Error.UNKNOWN_TOPIC_OR_PARTITION

@@ -89,12 +89,14 @@ def test_a_repeated_end_succeeds_and_a_contrary_one_is_refused(raw, topic, produ
     assert raw.offsets(topic) == range(2)
 
 
+@pytest.mark.usefixtures("varve")
 def test_an_aborted_transaction_cannot_be_committed(producer):
     producer.write(b"x")
     epoch = producer.epoch
     producer.end(commit=False)
     producer.epoch = epoch
-    assert producer.end(commit=True) == Error.INVALID_TXN_STATE
+    expected = Error.PRODUCER_FENCED if producer.is_v2 else Error.INVALID_TXN_STATE
+    assert producer.end(commit=True) == expected
 
 
 def test_only_v2_aborts_when_nothing_has_begun(producer):

@@ -7,7 +7,11 @@ import pytest
 from programs import CURRENT_KAFKA, IS_FULL, OLDER_KAFKA, SEED, oracle, probe
 
 SAMPLE_COUNT = 200 if IS_FULL else 12
-TYPES = {name: range(first, last + 1) for name, first, last in probe(["types"])[0]}
+TYPES = {
+    name: range(first, last + 1)
+    for name, first, last in probe(["types"])[0]
+    if not name.startswith("Peer")  # Those pass only between Varve's own brokers.
+}
 
 # Layouts whose tables use names of their own, for fields too, so only their bytes are compared.
 RENAMED = {

@@ -15,6 +15,7 @@ EMPTY_STATES = {
     "/groups": "No groups",
     "/transactions": "No transactions",
     "/snapshots": "No snapshots",
+    "/cluster": "This is a single broker",
     "/access": "No users",
     "/access/acls": "ACLs are off",
     "/access/quotas": "No quotas",
@@ -67,8 +68,8 @@ def test_a_record_is_reached_with_the_keyboard_alone(console, raw):
     expect(console.stat("Topics")).to_have_text("2")
 
     console.press("g", "t")
+    expect(console.field("Filter topics")).to_be_visible()  # The overview has those links too.
     expect(console.main.get_by_role("link", name="pears")).to_be_visible()
-    expect(console.field("Filter topics")).to_be_visible()
     console.press("j", "j", "Enter")
     expect(console.column(5)).to_have_text(["second", "first"])
     console.press("j", "Enter")

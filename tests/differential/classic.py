@@ -5,6 +5,7 @@ import struct
 
 from tests.clients.support.raw import Error
 from tests.differential.offsets import Offsets
+from tests.differential.pair import PartedError
 from tests.differential.rules import FORGOTTEN_SYNC
 from tests.differential.rules.groups import error_of_forgotten_sync
 from tests.differential.sequence import MINUTE_MS, step
@@ -177,7 +178,16 @@ class Classic(Offsets):
             return
         self.call("LeaveGroup", group_id=self.group(), member_id=leaving[0].id, members=entries)
         self.pair.drain_coordinators()
+        if any(map(self.awaits_only_an_unused_id, self.pair.lines)):
+            raise PartedError  # A timer ends that wait, maybe at once, and the two would race.
         self.look()
+
+    def awaits_only_an_unused_id(self, line):
+        joins = (each.kafka for each in self.pair.history if each.api == "JoinGroup" and each.kafka)
+        if all(each["error_code"] != Error.MEMBER_ID_REQUIRED for each in joins):
+            return False
+        (group,) = line.ask("DescribeGroups", 5, groups=[self.group_id])["groups"]
+        return not group["members"] and group["group_state"] == "PreparingRebalance"
 
     @step(0.3)
     def use_consumer_protocol(self):

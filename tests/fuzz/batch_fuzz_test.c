@@ -2,7 +2,6 @@
 #include "wire/batch_builder.h"
 #include "wire/batch_filter.h"
 #include "wire/batch_marker.h"
-#include "wire/batch_search.h"
 #include "wire/batch_validate.h"
 
 enum { LARGE_BYTES = 150000 };
@@ -87,15 +86,22 @@ static enum record_choice choose_at_random(void *context, const struct record *r
     return (enum record_choice)prng_between(context, RECORD_DROP, RECORD_KEEP_UNTIL_HORIZON);
 }
 
+/* As a search by time reads it. */
+static bool can_skim(struct bytes batch, const struct batch_header *header) {
+    AUTO(record_cursor) cursor = {0};
+    record_cursor_init(&cursor, batch, header, INFLATE_UNLIMITED);
+    for (struct record record; record_cursor_skim(&cursor, &record);) continue;
+    struct error err;
+    return record_cursor_check(&cursor, &err);
+}
+
 /* Returns whether everything that works on stored batches could read it. */
 static bool use_as_stored(struct prng *prng, struct bytes batch,
                           const struct batch_header *header) {
     struct error err;
     struct marker marker;
     if (batch_marker_read(batch, header, &marker, &err)) require(marker.kind <= MARKER_COMMIT);
-    struct batch_match match;
-    bool is_good = batch_search_time(batch, header, 0, 1, &match, &err);
-    is_good &= batch_search_max_time(batch, header, 0, &match, &err);
+    bool is_good = can_skim(batch, header);
     struct batch_filter filter = {.choose = choose_at_random, .context = prng, .keeps_empty = true};
     struct batch_filter_result result;
     AUTO(writer) out = {0};
@@ -105,7 +111,7 @@ static bool use_as_stored(struct prng *prng, struct bytes batch,
     }
     struct batch_header filtered;
     require(batch_header_parse(writer_result(&out), &filtered, &err));
-    require(batch_search_max_time(writer_result(&out), &filtered, 0, &match, &err));
+    require(can_skim(writer_result(&out), &filtered));
     require(filtered.record_count == result.kept_count);
     return is_good;
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.clients.support import samples
+from tests.clients.support import samples, wait_until
 from tests.clients.support.raw import Connection
 from tests.history.support import History, committed_values, numbered
 from tests.security.access_rig import Client, add_login_listener, password_of
@@ -56,6 +56,11 @@ def write_sample(broker):
     broker.kill()
 
 
+def has_leaders(client):
+    topics = client.ask("Metadata", 12, topics=None)["topics"]
+    return all(each["leader_id"] >= 0 for topic in topics for each in topic["partitions"])
+
+
 def start_and_check(broker):
     """Returns the names of the topics."""
     broker.start()
@@ -78,6 +83,7 @@ def start_and_check(broker):
     logins = add_login_listener(broker)
     broker.start()
     with Client(logins, "ann") as ann:
+        wait_until(lambda: has_leaders(ann), "a cluster's broker to take its partitions")
         listed = ann.must("Metadata", 12, topics=None)["topics"]
     assert [each["name"] for each in listed] == ["orders"]
     return names

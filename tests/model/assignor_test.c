@@ -38,10 +38,10 @@ static void remove_member(struct trial *trial) {
 }
 
 static void check_partition(const struct trial *trial, enum group_assignor assignor,
-                            struct partition_ref ref) {
+                            struct partition_key ref) {
     const struct member *owner = NULL;
     size_t least = SIZE_MAX;
-    TABLE_EACH(member, trial->group->members) {
+    MAP_EACH(member, trial->group->members) {
         if (subscribes(member, ref.topic_id)) least = MIN(least, member->target.count);
         if (partition_set_find(&member->target, &ref) == NULL) continue;
         require(owner == NULL && subscribes(member, ref.topic_id));
@@ -52,7 +52,7 @@ static void check_partition(const struct trial *trial, enum group_assignor assig
     if (assignor == ASSIGNOR_UNIFORM) require(owner->target.count <= least + 1);
     if (assignor == ASSIGNOR_RANGE && !trial->is_mixed) {
         /* Topics 0 and 1 have the same count. */
-        struct partition_ref twin = {trial->topics[1].id, ref.index};
+        struct partition_key twin = {trial->topics[1].id, ref.index};
         require(ref.topic_id.bytes[0] != 0 || partition_set_find(&owner->target, &twin) != NULL);
     }
 }
@@ -60,7 +60,7 @@ static void check_partition(const struct trial *trial, enum group_assignor assig
 static void assign_and_check(struct trial *trial, enum group_assignor assignor) {
     AUTO(arena) arena = {0};
     struct partition_set *targets = assignor_run(assignor, trial->group, &arena);
-    TABLE_EACH(member, trial->group->members) {
+    MAP_EACH(member, trial->group->members) {
         size_t kept = partition_set_overlap(&member->target, targets);
         if (assignor == ASSIGNOR_UNIFORM && !trial->is_mixed) {
             require(kept == MIN(member->target.count, targets->count)); /* No needless move. */
@@ -69,7 +69,7 @@ static void assign_and_check(struct trial *trial, enum group_assignor assignor) 
     }
     for (size_t i = 0; i < TOPIC_COUNT; i++) {
         for (int32_t index = 0; index < trial->topics[i].partition_count; index++) {
-            check_partition(trial, assignor, (struct partition_ref){trial->topics[i].id, index});
+            check_partition(trial, assignor, (struct partition_key){trial->topics[i].id, index});
         }
     }
 }

@@ -14,6 +14,7 @@ struct late_effect {
 struct client {
     struct bucket bucket;
     struct sim_bucket *store;
+    const struct sim_link *link;
     bool is_cancelled;
 };
 
@@ -52,7 +53,10 @@ void sim_bucket_put(struct sim_bucket *bucket, const char *key, struct bytes con
     object->content = bytes_copy(content);
     if (bytes_is_null(content)) return;
     uint32_t crc = crc32c(content) ^ crc32c(bytes_from(content, content.size / 2));
-    if (object->crc != 0 && object->crc != crc) test_fail("%s was put with other content", key);
+    if (object->crc != 0 && object->crc != crc) {
+        if (bucket->rewrite.note == NULL) test_fail("%s was put with other content", key);
+        bucket->rewrite.note(bucket->rewrite.context, key);
+    }
     object->crc = crc;
 }
 
@@ -131,7 +135,7 @@ static bool read_source(struct sim_bucket *bucket, struct bucket_request *reques
 }
 
 static void nap(struct client *client, int64_t duration_ms, const bool *goes_on) {
-    struct sim_host *sim = client->store->sim;
+    struct sim_host *sim = client->link->from;
     while (!client->is_cancelled && (duration_ms > 0 || *goes_on)) {
         clock_sleep_us(sim->host.clock,
                        (duration_ms > 0 ? MIN(duration_ms, NAP_MS_MAX) : NAP_MS_MAX) * 1000);
@@ -154,7 +158,8 @@ static bool perform(struct operation *operation) {
     if (faults->refusal != ERR_NONE) return error_set(&request->error, faults->refusal, "refused");
 
     apply_late_effects(bucket, bucket->sim->executor.now_us);
-    bool fails = client->is_cancelled || prng_chance(&bucket->prng, faults->failure_percent);
+    bool fails = client->is_cancelled || client->link->is_cut ||
+                 prng_chance(&bucket->prng, faults->failure_percent);
     switch (request->verb) {
     case BUCKET_PUT: change(bucket, request->key, writer_result(&content), fails); break;
     case BUCKET_DELETE:
@@ -175,13 +180,14 @@ static bool perform(struct operation *operation) {
 static void run(struct task *task) {
     AUTO_FREE struct operation *operation = CONTAINER_OF(task, struct operation, task);
     struct sim_bucket *bucket = operation->client->store;
+    struct executor *executor = operation->client->link->from->host.executor;
     if (perform(operation)) {
         operation->request->error.code = ERR_NONE;
     } else {
         bucket->failure_count++;
     }
     bucket->open_count--;
-    executor_post(bucket->sim->host.executor, operation->request->done);
+    executor_post(executor, operation->request->done);
 }
 
 static void submit(struct bucket *base, struct bucket_request *request) {
@@ -190,15 +196,15 @@ static void submit(struct bucket *base, struct bucket_request *request) {
     struct sim_bucket *bucket = client->store;
     struct operation *operation = MEM_NEW(struct operation);
     *operation = (struct operation){task_on(TASK_ON_WORKER, run), client, request,
-                                    .is_heard = !bucket->sim->has_crashed};
-    if (operation->is_heard && request->verb == BUCKET_PUT &&
+                                    .is_heard = !client->link->from->has_crashed};
+    if (operation->is_heard && request->verb == BUCKET_PUT && !bucket->has_several_writers &&
         find(bucket, request->key)->was_deleted) {
         test_fail("%s is put after its deletion", request->key);
     }
     operation->task.is_urgent = true;
     bucket->request_counts[request->verb]++;
     bucket->open_count++;
-    executor_post(bucket->sim->host.executor, &operation->task);
+    executor_post(client->link->from->host.executor, &operation->task);
 }
 
 static void cancel_all(struct bucket *base) {
@@ -212,18 +218,25 @@ static void close_client(struct bucket *base) {
     mem_free(CONTAINER_OF(base, struct client, bucket));
 }
 
-struct bucket *sim_bucket_connect(struct sim_bucket *bucket) {
+struct bucket *sim_bucket_connect_by(struct sim_bucket *bucket, const struct sim_link *link) {
     static const struct bucket_functions functions = {submit, cancel_all, write_metrics,
                                                       close_client};
     struct client *client = MEM_NEW(struct client);
-    *client = (struct client){{&functions, bucket->url}, bucket};
+    *client = (struct client){{&functions, bucket->url}, bucket, link};
     return &client->bucket;
+}
+
+struct bucket *sim_bucket_connect(struct sim_bucket *bucket) {
+    return sim_bucket_connect_by(bucket, &bucket->link);
 }
 
 struct sim_bucket *sim_bucket_new(struct sim_host *sim, uint64_t seed) {
     struct sim_bucket *bucket = MEM_NEW(struct sim_bucket);
-    *bucket = (struct sim_bucket){
-        .url = "sim://bucket", .page_keys_max = BUCKET_PAGE_KEYS_MAX, .sim = sim, .prng = {seed}};
+    *bucket = (struct sim_bucket){.url = "sim://bucket",
+                                  .page_keys_max = BUCKET_PAGE_KEYS_MAX,
+                                  .sim = sim,
+                                  .link = {sim},
+                                  .prng = {seed}};
     return bucket;
 }
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "bucket/bucket.h"
-#include "sim/host.h"
+#include "sim/link.h"
 
 enum { SIM_BUCKET_LATE_MS_MAX = 100 };
 
@@ -29,11 +29,18 @@ struct sim_bucket {
     struct sim_bucket_faults faults;
     const char *url;
     size_t page_keys_max;
+    bool has_several_writers; /* Then one may put again what another has deleted. */
+    /* If set, it is told of a put with other content, and the test goes on. */
+    struct {
+        void (*note)(void *context, const char *key);
+        void *context;
+    } rewrite;
     uint64_t request_counts[BUCKET_DELETE + 1];
     uint64_t got_bytes, failure_count;
     int open_count; /* Of requests. */
 
     struct sim_host *sim;
+    struct sim_link link; /* From that. */
     struct prng prng;
     ARRAY(struct sim_object) objects; /* By key. */
     ARRAY(struct late_effect *) late;
@@ -42,8 +49,9 @@ struct sim_bucket {
 struct sim_bucket *sim_bucket_new(struct sim_host *sim, uint64_t seed);
 void sim_bucket_free(struct sim_bucket *bucket);
 
-/* For one broker, which closes it. */
+/* For one broker, which closes it. The second is for one on another machine. */
 struct bucket *sim_bucket_connect(struct sim_bucket *bucket);
+struct bucket *sim_bucket_connect_by(struct sim_bucket *bucket, const struct sim_link *link);
 
 /* These look at the objects whose key begins with `prefix`. */
 size_t sim_bucket_count(struct sim_bucket *bucket, const char *prefix);

@@ -150,6 +150,16 @@ static void a_full_disk_refuses_a_commit_and_recovers(void **state) {
     require(!sim->has_crashed);
 }
 
+/* Each of the small commits must work at its second try. */
+static void fill_disk_and_commit(struct sim_host *sim, struct database *database, int first_stamp) {
+    sim->disk.faults.capacity_bytes = sim_volume_used_bytes(sim->disk.volume);
+    for (int stamp = first_stamp; stamp < 100; stamp++) {
+        if (!write_stamp(database, stamp, 100, &(struct error){0}))
+            assert_ok(write_stamp(database, stamp, 100, &err));
+        assert_int_equal(read_stamp(database), stamp);
+    }
+}
+
 /* Or else nothing could be deleted to make room. */
 static void commits_that_need_no_new_pages_go_on_while_the_disk_stays_full(void **state) {
     AUTO(sim_host) *sim = new_host(test_seed());
@@ -158,12 +168,16 @@ static void commits_that_need_no_new_pages_go_on_while_the_disk_stays_full(void 
     for (int stamp = 1; stamp < 4; stamp++) assert_ok(write_stamp(database, stamp, 100, &err));
     sim->disk.faults.capacity_bytes = sim_volume_used_bytes(sim->disk.volume) + 64 * KIB;
     assert_fails(write_stamp(database, 4, 100 * KIB, &err), ERR_NO_SPACE, PATH);
-    sim->disk.faults.capacity_bytes = sim_volume_used_bytes(sim->disk.volume);
-    for (int stamp = 5; stamp < 100; stamp++) {
-        if (!write_stamp(database, stamp, 100, &(struct error){0}))
-            assert_ok(write_stamp(database, stamp, 100, &err));
-        assert_int_equal(read_stamp(database), stamp);
-    }
+    fill_disk_and_commit(sim, database, 5);
+}
+
+/* The pages that the log has added to the database have yet to reach its file. */
+static void commits_go_on_if_the_disk_fills_after_the_database_has_grown(void **state) {
+    AUTO(sim_host) *sim = new_host(test_seed());
+    AUTO(database) *database = NULL;
+    assert_ok(open_database(sim, &database, &err));
+    assert_ok(write_stamp(database, 1, 10 * KIB, &err));
+    fill_disk_and_commit(sim, database, 2);
 }
 
 static void the_log_stays_bounded(void **state) {
@@ -226,6 +240,38 @@ static void commits_are_atomic_and_their_outcome_holds_over_faults(void **state)
     }
 }
 
+static void end_life(struct sim_host *sim, struct database *database, enum sim_reboot kind) {
+    sim_host_crash(sim);
+    database_close(database);
+    sim_host_reboot(sim, kind);
+}
+
+/* What a failed sync leaves in the page cache must not become the base of later commits. */
+static void a_commit_holds_after_a_failed_sync_and_a_troubled_start(void **state) {
+    enum { CALL_COUNT = 30 };
+    for (int run = 0; run < CALL_COUNT * CALL_COUNT; run++) {
+        AUTO(sim_host) *sim = new_host(test_seed() + (uint64_t)run);
+        struct database *database = NULL;
+        struct error ignored;
+        assert_ok(open_database(sim, &database, &err));
+        sim->disk.faults.forgets_failed_syncs = true;
+        sim->disk.faults.failing_call = sim->disk.call_count + 1 + (uint64_t)run / CALL_COUNT;
+        (void)!write_stamp(database, 1, KIB, &ignored);
+        end_life(sim, TAKE(database), SIM_PROCESS_KILL);
+
+        sim->disk.faults.failing_call = sim->disk.call_count + 1 + (uint64_t)run % CALL_COUNT;
+        bool is_committed = open_database(sim, &database, &ignored) &&
+                            write_stamp(database, 2, KIB, &ignored) && !sim->has_crashed;
+        end_life(sim, TAKE(database), SIM_POWER_CUT);
+        if (!is_committed) continue;
+
+        sim->disk.faults = (struct sim_faults){0};
+        assert_ok(open_database(sim, &database, &err));
+        assert_int_equal(read_stamp(database), 2);
+        database_close(database);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(creates_with_two_syncs_and_reopens_with_one),
@@ -234,8 +280,10 @@ int main(void) {
         cmocka_unit_test(refuses_files_that_it_cannot_read),
         cmocka_unit_test(a_full_disk_refuses_a_commit_and_recovers),
         cmocka_unit_test(commits_that_need_no_new_pages_go_on_while_the_disk_stays_full),
+        cmocka_unit_test(commits_go_on_if_the_disk_fills_after_the_database_has_grown),
         cmocka_unit_test(the_log_stays_bounded),
         cmocka_unit_test(commits_are_atomic_and_their_outcome_holds_over_faults),
+        cmocka_unit_test(a_commit_holds_after_a_failed_sync_and_a_troubled_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

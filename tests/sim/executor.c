@@ -202,6 +202,10 @@ bool sim_executor_step(struct sim_executor *executor, int64_t deadline_us) {
     return true;
 }
 
+int64_t sim_executor_first_due_us(const struct sim_executor *executor) {
+    return executor->timers.first == NULL ? INT64_MAX : timer_of(executor->timers.first)->due_us;
+}
+
 bool sim_executor_is_empty(const struct sim_executor *executor) {
     size_t count = executor->timers.count;
     for (size_t i = 0; i < COUNT_OF(executor->queues); i++) count += executor->queues[i].count;

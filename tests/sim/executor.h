@@ -39,6 +39,9 @@ void sim_executor_init(struct sim_executor *executor, uint64_t seed, int loop_co
  * not past `deadline_us`: then false. */
 bool sim_executor_step(struct sim_executor *executor, int64_t deadline_us);
 
+/* When its first timer is due, or INT64_MAX. */
+int64_t sim_executor_first_due_us(const struct sim_executor *executor);
+
 /* True if no task is posted or under way, and no timer is set. */
 bool sim_executor_is_empty(const struct sim_executor *executor);
 

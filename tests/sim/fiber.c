@@ -1,8 +1,11 @@
+#undef _FORTIFY_SOURCE /* Its longjmp refuses to change stacks. */
+
 #include "sim/fiber.h"
 
 #include "base/list.h"
 #include "base/mem.h"
 
+#include <setjmp.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -16,6 +19,8 @@ __attribute__((weak)) void __sanitizer_finish_switch_fiber(void *saved, const vo
 
 struct side {
     ucontext_t registers;
+    jmp_buf place; /* Used instead without AddressSanitizer, once the side has been left. */
+    bool has_place;
     const void *stack;
     size_t stack_bytes;
 };
@@ -37,18 +42,28 @@ static void arrive(void *saved, struct side *from) {
 }
 
 /* Not swapcontext, in which AddressSanitizer forgets all that it knows of the stack. */
-static void switch_side(struct side *from, struct side *to) {
+static void switch_watched(struct side *from, struct side *to) {
     void *saved = NULL;
     volatile bool is_back = false;
     CHECK(getcontext(&from->registers) == 0);
     if (!is_back) {
         is_back = true;
-        if (__sanitizer_start_switch_fiber != NULL) {
-            __sanitizer_start_switch_fiber(&saved, to->stack, to->stack_bytes);
-        }
+        __sanitizer_start_switch_fiber(&saved, to->stack, to->stack_bytes);
         setcontext(&to->registers);
     }
     arrive(saved, to);
+}
+
+/* A jump makes no system call, where getcontext and setcontext would take two fifths of a run. */
+static void switch_quickly(struct side *from, struct side *to) {
+    from->has_place = true;
+    if (_setjmp(from->place) != 0) return;
+    if (to->has_place) _longjmp(to->place, 1);
+    setcontext(&to->registers);
+}
+
+static void switch_side(struct side *from, struct side *to) {
+    (__sanitizer_start_switch_fiber != NULL ? switch_watched : switch_quickly)(from, to);
 }
 
 static void serve(void) {

@@ -1,5 +1,6 @@
 /* History at the edges that need a simulated machine: a short disk, and crashes at chosen moments.
  */
+#include "blob/log_read.h"
 #include "sim/history_rig.h"
 
 enum { DAY_MS = 24 * 60 * 60 * 1000 };
@@ -45,6 +46,26 @@ static void undo_snapshots_go_oldest_first_when_the_disk_is_short(void **state) 
             can_undelete(rig, "pinned"));
     assert_int_equal(history_rig_snapshot_count(rig), 4);
     assert_int_equal(tier_rig_metric(rig, "varve_disk_full"), 0);
+}
+
+static void scheduled_snapshots_leave_the_reserve_to_deletions(void **state) {
+    AUTO(tier_rig) *rig = start_local();
+    add_topic(rig, "kept", 10);
+    tier_rig_stop(rig);
+    rig->settings.snapshot_interval_ms = 100;
+    assert_ok(tier_rig_start(rig, &err));
+    struct sim_disk *disk = &rig->sim->disk;
+    sim_host_run_for(rig->sim, 2000);
+    disk->faults.capacity_bytes = sim_volume_used_bytes(disk->volume) + 200 * KIB;
+    SIM_RUN_UNTIL(rig->sim, tier_rig_metric(rig, "varve_disk_full") == 1);
+    sim_host_run_for(rig->sim, 200);
+    size_t count = history_rig_snapshot_count(rig);
+
+    sim_host_run_for(rig->sim, 20000);
+    assert_int_equal(history_rig_snapshot_count(rig), count);
+
+    disk->faults.capacity_bytes = 0;
+    SIM_RUN_UNTIL(rig->sim, history_rig_snapshot_count(rig) > count);
 }
 
 static void an_undo_snapshot_lasts_a_day_across_a_restart(void **state) {
@@ -123,6 +144,45 @@ static void a_purge_waits_for_a_reader_and_outlives_a_crash(void **state) {
     assert_int_equal(tier_rig_metric(rig, "varve_purges_unfinished"), 0);
 }
 
+struct first_batch {
+    struct task task;
+    struct view view;
+    int64_t offset; /* To read from, and then that of the batch. */
+    bool has_ended;
+};
+
+static void read_first_batch(struct task *task) {
+    struct first_batch *read = CONTAINER_OF(task, struct first_batch, task);
+    AUTO(view) view = TAKE(read->view);
+    AUTO(log_scan) scan = log_scan_of(&view, (struct offset_range){read->offset, view.bounds.end});
+    assert_ok(log_scan_next(&scan, &err));
+    read->offset = scan.header.base_offset;
+    read->has_ended = true;
+}
+
+static void a_read_across_a_cut_misleads_no_reader_of_a_fork(void **state) {
+    AUTO(tier_rig) *rig = tier_rig_new(test_seed());
+    assert_ok(tier_rig_start(rig, &err));
+    tier_rig_create(rig, "t", NULL, NULL);
+    struct partition *partition = tier_rig_partition(rig, "t");
+    for (uint64_t number = 1; number < 10; number += 3) {
+        history_rig_append(rig, partition, (struct numbered_batch){number, 3});
+    }
+    tier_rig_await_eviction(rig, "t");
+    struct bytes t = bytes_of("t");
+    history_rig_do(rig,
+                   (struct history_call){HISTORY_FORK, .topic_name = t, .name = bytes_of("f")});
+    history_rig_do(rig, (struct history_call){HISTORY_CUT, .topic_name = t, .offsets = {3, 6}});
+    AUTO(log_content) content = history_rig_read(rig, partition);
+    assert_int_equal(content.count, 6);
+
+    struct first_batch read = {task_on(TASK_ON_WORKER, read_first_batch), tier_rig_view(rig, "f"),
+                               3};
+    executor_post(rig->sim->host.executor, &read.task);
+    SIM_RUN_UNTIL(rig->sim, read.has_ended);
+    assert_int_equal(read.offset, 3);
+}
+
 static void a_cut_gives_up_on_a_transaction_that_stays_open(void **state) {
     AUTO(tier_rig) *rig = start_local();
     tier_rig_create(rig, "t", NULL, NULL);
@@ -186,10 +246,12 @@ static void bad_input_changes_nothing(void **state) {
 int main(int argument_count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(undo_snapshots_go_oldest_first_when_the_disk_is_short),
+        cmocka_unit_test(scheduled_snapshots_leave_the_reserve_to_deletions),
         cmocka_unit_test(an_undo_snapshot_lasts_a_day_across_a_restart),
         cmocka_unit_test(a_replay_keeps_the_tail_of_a_blob_that_is_shared_later),
         cmocka_unit_test(a_replay_keeps_the_object_of_a_blob_that_is_shared_later),
         cmocka_unit_test(a_purge_waits_for_a_reader_and_outlives_a_crash),
+        cmocka_unit_test(a_read_across_a_cut_misleads_no_reader_of_a_fork),
         cmocka_unit_test(a_cut_gives_up_on_a_transaction_that_stays_open),
         cmocka_unit_test(bad_input_changes_nothing),
     };

@@ -27,19 +27,36 @@ static const char *find_missing(const struct tallies *sum) {
 }
 
 /* It goes on until each thing that is tallied has happened, so it cannot pass by doing little. */
-static void any_mix_of_faults_breaks_no_promise(void **state) {
-    int run_count = count_runs(25, 500);
+static void run_many(int run_count, struct plan (*make_plan)(uint64_t seed)) {
     bool may_go_on = getenv("SIM_RUNS") == NULL;
     struct tallies sum = {0};
     for (int i = 0; i < run_count || (may_go_on && find_missing(&sum) != NULL); i++) {
         if (i == run_count + 200) test_fail("no run had any %s", find_missing(&sum));
-        struct plan plan = plan_from_seed(test_seed() + (uint64_t)i);
+        struct plan plan = make_plan(test_seed() + (uint64_t)i);
         struct tallies tallies = run_cleanly(&plan).tallies;
+        require(tallies.requests >= plan.request_count_min && tallies.power_cuts > 0);
 #define ADD_TALLY(name) sum.name += tallies.name;
         TALLIES(ADD_TALLY)
     }
 #define PRINT_TALLY(name) print_message("%24s %" PRIu64 "\n", #name, sum.name);
     TALLIES(PRINT_TALLY)
+}
+
+static void any_mix_of_faults_breaks_no_promise(void **state) {
+    run_many(count_runs(25, 500), plan_from_seed);
+}
+
+static struct plan plan_a_brief_life(uint64_t seed) {
+    struct plan plan = plan_from_seed(seed);
+    plan.episode_count = 1;
+    plan.episode_ms_max = 100;
+    plan.request_count_min = 1000;
+    return plan;
+}
+
+/* More seeds an hour, and more of each spent on a young log and its first crashes. */
+static void brief_lives_break_no_promise(void **state) {
+    run_many(count_runs(10, 300), plan_a_brief_life);
 }
 
 static void the_same_seed_gives_the_same_run(void **state) {
@@ -129,6 +146,7 @@ static void a_removed_sync_of_any_directory_is_found(void **state) {
 int main(int argument_count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_mix_of_faults_breaks_no_promise),
+        cmocka_unit_test(brief_lives_break_no_promise),
         cmocka_unit_test(the_same_seed_gives_the_same_run),
         cmocka_unit_test(any_one_disk_call_may_fail),
         cmocka_unit_test(the_power_may_be_cut_at_any_disk_call),

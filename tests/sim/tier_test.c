@@ -330,7 +330,13 @@ static void of_two_brokers_that_start_at_once_at_most_one_wins(void **state) {
         require(!has_a_won || !has_b_won);
         tier_rig_stop(a);
         tier_rig_stop(b);
-        assert_ok(tier_rig_start(has_b_won ? b : a, &err));
+        if (has_a_won || has_b_won) {
+            assert_ok(tier_rig_start(has_b_won ? b : a, &err));
+            continue;
+        }
+        /* While `a` was stopped, `b` may have tried again and won. The bucket is never nobody's. */
+        bool has_a_started = tier_rig_start(a, &failure);
+        require(tier_rig_start(b, &failure) != has_a_started);
     }
 }
 

@@ -46,13 +46,13 @@ void fake_api_reply(struct request *request) {
 }
 
 void fake_api_reply_with_records(struct fake_api *api, struct request *request, size_t size) {
-    budget_charge(&api->pools.replies, chunk_cost_bytes(size));
-    struct chunk *records = chunk_new(&api->pools.replies, size);
-    for (size_t i = 0; i < size; i++) records->data[i] = (uint8_t)(i % 251);
-    request_hold_chunk(request, records);
+    budget_charge(&api->pools.replies, size);
+    request_hold_bytes(request, &api->pools.replies, size);
+    uint8_t *records = arena_alloc_raw(&request->arena, size);
+    for (size_t i = 0; i < size; i++) records[i] = (uint8_t)(i % 251);
 
     struct fetch_response_partition *partition = fetch_response_partition_array(&request->arena, 1);
-    partition->records = chunk_bytes(records);
+    partition->records = bytes_at(records, size);
     struct fetch_response_topic *topic = fetch_response_topic_array(&request->arena, 1);
     topic->partitions.items = partition;
     topic->partitions.count = 1;

@@ -86,7 +86,7 @@ static struct fixture *start(void **state, const char *assignment) {
 
 static int tear_down(void **state) {
     struct fixture *fixture = *state;
-    if (fixture->is_running) server_stop(fixture->server);
+    if (fixture->is_running) server_stop(fixture->server, 0);
     live_host_deinit(&fixture->live);
     server_close(fixture->server);
     fake_api_deinit(&fixture->api);
@@ -259,7 +259,7 @@ static void clients_that_wait_for_memory_may_leave_or_be_stopped(void **state) {
     close(member);
     close(fds[0]);
     close(fds[3]);
-    server_stop(fixture->server);
+    server_stop(fixture->server, 0);
     fixture->is_running = false;
     for (size_t i = 0; i < COUNT_OF(fds); i++) {
         if (i % 3 != 0) assert_closed(fds[i]);
@@ -312,7 +312,7 @@ static void a_throttled_client_is_answered_at_once_and_then_not_read(void **stat
     assert_served(fd);
     require(clock_now_ms(fixture->live.host.clock) - began_ms >= 200);
     send_request(fd, API_HEARTBEAT, 1, 0);
-    server_stop(fixture->server);
+    server_stop(fixture->server, 0);
     fixture->is_running = false;
     assert_closed(fd);
 }
@@ -326,7 +326,7 @@ static void a_stop_answers_parked_requests_and_does_not_wait_for_readers(void **
     int parked = connect_to(fixture);
     send_request(parked, API_FETCH, 2, 0);
     await(fixture->parked_count == 1);
-    server_stop(fixture->server);
+    server_stop(fixture->server, 0);
     fixture->is_running = false;
     assert_reply(parked, 2);
     assert_closed(parked);

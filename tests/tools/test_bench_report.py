@@ -4,21 +4,23 @@ import json
 
 import pytest
 
-from bench import workloads
+from bench import kafka_tools, soak, workloads
+from bench.driver import BenchError
+from bench.options import chosen_workloads
 from bench.report import (
     DURABLE_KAFKA,
     KAFKA,
     QUICK_WARNING,
-    TARGETS,
     VARVE,
+    VARVE_BASELINE,
     Report,
     format_number,
-    has_target,
 )
+from bench.targets import ALL_TARGETS, TARGETS, has_target
 
 
 def report_of(figure, samples, quick=False):
-    report = Report(quick=quick)
+    report = Report(quick, ALL_TARGETS, TARGETS)
     for broker, values in samples.items():
         for value in values:
             report.add(broker, figure, value)
@@ -60,6 +62,21 @@ def test_there_is_no_verdict_without_a_ratio(samples):
     assert (row.ratio, row.verdict) == (None, None)
 
 
+@pytest.mark.parametrize(
+    ("varve", "before", "verdict"),
+    [
+        (0.09, 0.001, "met"),
+        (0.09, 0, "met"),
+        (0.2, 0, "missed"),
+        (0.2, 0.001, "missed"),
+        (0.2, 0.1, "met"),
+    ],
+)
+def test_negligible_idle_cpu_is_met_at_any_ratio(varve, before, verdict):
+    (row,) = report_of("more_bytes_idle_percent", {VARVE: [varve], VARVE_BASELINE: [before]}).rows()
+    assert row.verdict == verdict
+
+
 def test_a_quick_run_is_marked_and_never_judged():
     report = report_of("start_s", {VARVE: [0.01], KAFKA: [4]}, quick=True)
     assert report.as_text().startswith(QUICK_WARNING)
@@ -74,6 +91,42 @@ def test_every_workload_has_a_target_and_durable_kafka_runs_only_where_it_is_the
     assert {target.workload for target in TARGETS} == {*workloads.NAMES, "peak"}
     durable = [name for name in workloads.NAMES if has_target(DURABLE_KAFKA, name)]
     assert durable == ["single", "wide", "wide-java", "txn", "txn-java"]
+
+
+def test_a_plain_run_has_a_target_for_each_workload_and_leaves_the_soak_out():
+    usual = chosen_workloads([])
+    assert usual == chosen_workloads(["core", "limits", "hard", "growth"])
+    assert all(has_target(VARVE, name) for name in usual)
+    assert all(has_target(KAFKA, name) for name in chosen_workloads(["hard"]))
+    assert not any(
+        has_target(KAFKA, name) for name in chosen_workloads(["limits", "growth", "soak"])
+    )
+    assert soak.NAME not in usual
+
+
+def test_the_soak_compares_its_last_fifth_with_its_second():
+    assert soak.early_and_late(list(range(11))) == ([2, 3], [9, 10])
+
+
+def test_the_producer_tool_is_read_by_its_summary_and_must_have_sent_all():
+    output = (
+        "40 records sent, 8.0 records/sec (0.01 MB/sec), 2.0 ms avg latency, 3.0 ms max latency.\n"
+        "90 records sent, 9.5 records/sec (0.01 MB/sec), 2 ms 50th, 3 ms 99th, 3 ms 99.9th.\n"
+    )
+    assert kafka_tools.produced_per_s(output, 90) == 9.5
+    with pytest.raises(BenchError, match="did not send 100"):
+        kafka_tools.produced_per_s(output, 100)
+
+
+def test_the_consumer_tool_is_read_without_its_join_and_must_have_read_all():
+    output = (
+        "start.time, end.time, MB.sec, data.consumed.in.nMsg, nMsg.sec, fetch.time.ms, "
+        "fetch.nMsg.sec\n10:00:00, 10:00:09, 0.01, 90, 10.0, 6000, 15.0\n"
+    )
+    assert kafka_tools.consumed_per_s(output, 90) == 15
+    for wrong_output, count in ((output, 100), ("", 90)):
+        with pytest.raises(BenchError, match="did not read"):
+            kafka_tools.consumed_per_s(wrong_output, count)
 
 
 @pytest.mark.parametrize(

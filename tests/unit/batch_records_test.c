@@ -1,9 +1,8 @@
-/* The cursor, and what works on stored batches: filtering, searching and markers. */
+/* The cursor, and what works on stored batches: filtering and markers. */
 #include "support/test.h"
 #include "wire/batch_builder.h"
 #include "wire/batch_filter.h"
 #include "wire/batch_marker.h"
-#include "wire/batch_search.h"
 
 enum { BASE = 100, HORIZON_MS = 5000 };
 
@@ -139,40 +138,21 @@ static void damage_is_never_given_a_fresh_crc(void **state) {
     assert_int_equal(out.size, 0);
 }
 
-/* These two give the index found, or -1. */
-static int64_t search(struct stored *stored, int64_t timestamp, int start_index) {
-    struct batch_match match;
-    assert_ok(batch_search_time(writer_result(&stored->bytes), &stored->header, timestamp,
-                                BASE + start_index, &match, &err));
-    require(!match.is_found || match.timestamp >= timestamp);
-    return match.is_found ? match.offset - BASE : -1;
-}
-
-static int64_t search_max(struct stored *stored, int start_index) {
-    struct batch_match match;
-    assert_ok(batch_search_max_time(writer_result(&stored->bytes), &stored->header,
-                                    BASE + start_index, &match, &err));
-    return match.is_found ? match.offset - BASE : -1;
-}
-
-static void searches_find_the_first_match_from_an_offset(void **state) {
-    AUTO(stored) batch = build(CODEC_SNAPPY);
-    assert_int_equal(search(&batch, 10, 0), 0);
-    assert_int_equal(search(&batch, 11, 1), 2);
-    assert_int_equal(search(&batch, 50, 3), 3);
-    assert_int_equal(search(&batch, 21, 4), -1);
-    assert_int_equal(search(&batch, 51, 0), -1);
-    assert_int_equal(search_max(&batch, 0), 2);
-    assert_int_equal(search_max(&batch, 4), 4);
-    assert_int_equal(search_max(&batch, 5), -1);
+static void assert_all_stamped(struct stored *stored, int64_t timestamp, int32_t record_count) {
+    AUTO(record_cursor) cursor = {0};
+    record_cursor_init(&cursor, writer_result(&stored->bytes), &stored->header, INFLATE_UNLIMITED);
+    int32_t count = 0;
+    for (struct record record; record_cursor_skim(&cursor, &record); count++) {
+        assert_int_equal(record.timestamp, timestamp);
+    }
+    assert_int_equal(count, record_count);
 }
 
 static void log_append_time_stands_for_every_record(void **state) {
     AUTO(stored) batch = build(BATCH_LOG_APPEND_TIME);
-    assert_int_equal(search(&batch, 77, 1), 1);
-    assert_int_equal(search_max(&batch, 0), 0);
+    assert_all_stamped(&batch, 77, 5);
     AUTO(stored) part = filtered(&batch, by_letters("ddddk"));
-    assert_int_equal(search(&part, 77, 0), 4);
+    assert_all_stamped(&part, 77, 1);
 }
 
 static void skimming_never_holds_a_large_record(void **state) {
@@ -219,7 +199,6 @@ int main(void) {
         cmocka_unit_test(a_horizon_is_set_once_and_leaves_timestamps_alone),
         cmocka_unit_test(a_cut_shortens_the_range),
         cmocka_unit_test(damage_is_never_given_a_fresh_crc),
-        cmocka_unit_test(searches_find_the_first_match_from_an_offset),
         cmocka_unit_test(log_append_time_stands_for_every_record),
         cmocka_unit_test(skimming_never_holds_a_large_record),
         cmocka_unit_test(a_marker_is_read_back_until_it_is_emptied),

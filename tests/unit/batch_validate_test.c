@@ -97,7 +97,7 @@ static void a_good_batch_is_not_copied(void **state) {
         build(f, codec, 100000);
         assert_int_equal(accepted(f).max_timestamp, NOW_MS + 10);
         assert_ptr_equal(f->verdict.batch.data, f->sent.data);
-        assert_int_equal(f->verdict.log_append_time_ms, -1);
+        require(!(f->verdict.header.attributes & BATCH_LOG_APPEND_TIME));
         require(batch_validate_is_slow(f->verdict.batch, &f->rules) == (codec != CODEC_NONE));
     }
 }
@@ -197,7 +197,7 @@ static void log_append_time_changes_only_the_header(void **state) {
     struct batch_header header = accepted(f);
     assert_int_equal(header.attributes, CODEC_ZSTD | BATCH_LOG_APPEND_TIME);
     assert_int_equal(header.max_timestamp, NOW_MS);
-    assert_int_equal(f->verdict.log_append_time_ms, NOW_MS);
+    assert_int_equal(f->verdict.header.max_timestamp, NOW_MS);
     assert_bytes_equal(bytes_from(f->verdict.batch, BATCH_HEADER_BYTES),
                        bytes_from(writer_result(&f->sent), BATCH_HEADER_BYTES));
     f->rules.has_codec = true;

@@ -46,6 +46,15 @@ static void a_partition_moves_only_after_its_owner_has_let_go(void **state) {
     require(beat_briefly(rig, "a", 3)->beat.assignment.is_null && rig->record_count == 0);
 }
 
+static void a_group_without_topics_keeps_its_epoch_through_a_restart(void **state) {
+    struct rig *rig = *state;
+    struct consumer_group_heartbeat_request *request = rig_beat_request(rig, bytes_of("a"), 0, 0);
+    request->subscribed_topic_names.count = 0;
+    int32_t epoch = send_beat(rig, request)->beat.member_epoch;
+    rig_restart(rig);
+    require(epoch > 0 && beat_briefly(rig, "a", epoch)->beat.member_epoch == epoch);
+}
+
 static void a_member_that_never_lets_go_is_dropped(void **state) {
     struct rig *rig = *state;
     rig_beat(rig, "a", 0, 0);
@@ -225,6 +234,7 @@ static void only_a_group_of_consumers_is_converted(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_partition_moves_only_after_its_owner_has_let_go),
+        RIG_TEST(a_group_without_topics_keeps_its_epoch_through_a_restart),
         RIG_TEST(a_member_that_never_lets_go_is_dropped),
         RIG_TEST(the_previous_epoch_passes_only_after_a_lost_reply),
         RIG_TEST(an_older_epoch_commits_only_what_it_has_held_since),

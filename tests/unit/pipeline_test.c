@@ -167,7 +167,7 @@ static void records_are_held_until_their_last_byte_is_sent(void **state) {
     fake_api_reply_with_records(&fixture->api, begun(fixture, 0), 3 * MIB);
     struct prng prng = {test_seed()};
     while (!pipeline_is_idle(fixture->pipeline)) {
-        require(budget_used_bytes(pool) > 3 * MIB && pipeline_blocks_others(fixture->pipeline));
+        require(budget_used_bytes(pool) == 3 * MIB && pipeline_blocks_others(fixture->pipeline));
         send_some(fixture, prng_index(&prng, fixture->sent.size + 2));
     }
     assert_int_equal(budget_used_bytes(pool), 0);

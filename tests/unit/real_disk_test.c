@@ -2,7 +2,10 @@
 #include "support/live_host.h"
 #include "support/test.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static char *path_of(void **state, const char *name) {
     return mem_format("%s/%s", ((struct live_host *)*state)->dir, name);
@@ -38,6 +41,37 @@ static void more_pieces_than_one_call_takes_are_all_written(void **state) {
     require(!file_read_cached(file, 7, copy, size + 1));
     memset(copy, 0, size);
     if (file_read_cached(file, 7, copy, size)) assert_memory_equal(copy, data, size);
+}
+
+static size_t cached_bytes(int fd, size_t size) {
+    size_t page_bytes = (size_t)getpagesize();
+    AUTO_FREE uint8_t *pages = mem_alloc(size / page_bytes);
+    void *map = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+    require(map != MAP_FAILED && mincore(map, size, pages) == 0 && munmap(map, size) == 0);
+    size_t count = 0;
+    for (size_t i = 0; i < size / page_bytes; i++) count += pages[i] & 1;
+    return count * page_bytes;
+}
+
+static void a_paced_file_is_read_only_a_little_ahead(void **state) {
+    enum { FILE_BYTES = 32 * MIB, READ_BYTES = 8 * MIB, STEP_BYTES = 100 * 1000 };
+    AUTO_FREE char *path = path_of(state, "file");
+    AUTO(file) *file = create(path, FILE_PACED);
+    AUTO_FREE uint8_t *data = mem_alloc_raw(FILE_BYTES);
+    prng_fill(&(struct prng){test_seed()}, data, FILE_BYTES);
+    assert_ok(file_write(file, 0, bytes_at(data, FILE_BYTES), &err));
+    assert_ok(file_sync(file, &err));
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    assert_int_equal(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED), 0);
+    size_t kept_bytes = cached_bytes(fd, FILE_BYTES); /* All, if the file system is in memory. */
+
+    AUTO_FREE uint8_t *copy = mem_alloc_raw(STEP_BYTES);
+    for (size_t pos = 0, size = 0; pos + STEP_BYTES <= READ_BYTES; pos += STEP_BYTES) {
+        assert_ok(file_read(file, pos, copy, STEP_BYTES, &size, &err));
+        assert_bytes_equal(bytes_at(copy, size), bytes_at(data + pos, STEP_BYTES));
+    }
+    assert_in_range(cached_bytes(fd, FILE_BYTES), 0, kept_bytes + READ_BYTES + MIB);
+    close(fd);
 }
 
 static void a_direct_write_is_seen_through_the_cache(void **state) {
@@ -111,6 +145,7 @@ static void a_full_disk_is_told_from_other_failures(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         live_host_test(more_pieces_than_one_call_takes_are_all_written),
+        live_host_test(a_paced_file_is_read_only_a_little_ahead),
         live_host_test(a_direct_write_is_seen_through_the_cache),
         live_host_test(allocation_never_shrinks_a_file),
         live_host_test(a_lock_lasts_until_the_file_is_closed),

@@ -150,6 +150,19 @@ static void a_producer_can_resume_after_a_timeout(void **state) {
     require(grants(send(&txn, TXN_EVENT_INIT, ID, 2, V1), ID, 3));
 }
 
+static void a_commit_that_a_timeout_overtook_is_fenced(void **state) {
+    const int epochs[] = {2, TXN_EPOCH_LAST};
+    for (size_t i = 0; i < COUNT_OF(epochs); i++) {
+        AUTO(txn) txn = open_at(epochs[i]);
+        send(&txn, TXN_EVENT_TIMEOUT, -1, -1, V2);
+        require(send(&txn, TXN_EVENT_COMMIT, ID, epochs[i], V2).verdict == TXN_HOLD);
+        mark(&txn);
+        assert_int_equal(send(&txn, TXN_EVENT_COMMIT, ID, epochs[i], V2).error,
+                         KAFKA_PRODUCER_FENCED);
+        require(txn.state == TXN_COMPLETE_ABORT);
+    }
+}
+
 static void the_last_epoch_leads_to_a_new_producer_id(void **state) {
     AUTO(txn) by_init = idle_at(TXN_EPOCH_LAST);
     require(grants(send(&by_init, TXN_EVENT_INIT, ID, TXN_EPOCH_LAST, V1), FRESH_ID, 0));
@@ -219,6 +232,7 @@ int main(void) {
         cmocka_unit_test(the_old_protocol_keeps_its_epoch),
         cmocka_unit_test(v2_raises_the_epoch_at_each_end),
         cmocka_unit_test(a_producer_can_resume_after_a_timeout),
+        cmocka_unit_test(a_commit_that_a_timeout_overtook_is_fenced),
         cmocka_unit_test(the_last_epoch_leads_to_a_new_producer_id),
         cmocka_unit_test(the_timeout_runs_from_the_first_partition),
         cmocka_unit_test(a_stored_state_reads_back_and_damage_is_refused),

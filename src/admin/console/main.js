@@ -7,6 +7,7 @@ import { aclsPage } from "./pages/access/acls.js";
 import { quotasPage } from "./pages/access/quotas.js";
 import { usersPage } from "./pages/access/users.js";
 import { brokerPage } from "./pages/broker.js";
+import { clusterPage } from "./pages/cluster.js";
 import { groupPage } from "./pages/groups/group.js";
 import { groupsPage } from "./pages/groups/list.js";
 import { snapshotPage, snapshotsPage } from "./pages/history/snapshots.js";
@@ -38,6 +39,7 @@ const ROUTES = {
   "/access": usersPage,
   "/access/acls": aclsPage,
   "/access/quotas": quotasPage,
+  "/cluster": clusterPage,
   "/broker": brokerPage,
 };
 

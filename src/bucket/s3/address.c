@@ -109,8 +109,9 @@ static bool is_plain_prefix(const char *prefix, struct arena *arena) {
 
 static bool parse_url(const char *url, struct arena *arena, struct s3_address *out,
                       struct error *err) {
-    if (strncmp(url, "s3://", 5) != 0)
+    if (strncmp(url, "s3://", 5) != 0) {
         return error_set(err, ERR_INVALID, "it must start with s3://");
+    }
     const char *rest = url + 5;
     size_t name_bytes = strcspn(rest, "/");
     out->bucket = arena_format(arena, "%.*s", (int)name_bytes, rest);

@@ -57,14 +57,13 @@ static bool choose_web_identity(const struct s3_options *options, const char *re
     return set_url(out, endpoint ?: s3_aws_endpoint("sts", region, arena), "/", arena, err);
 }
 
-static bool choose_file(const struct s3_options *options, struct arena *arena,
+static void choose_file(const struct s3_options *options, struct arena *arena,
                         struct key_source *out) {
     const char *home = s3_variable(options, "HOME") ?: "";
     const char *path = s3_variable(options, "AWS_SHARED_CREDENTIALS_FILE") ?: "~/.aws/credentials";
     out->kind = KEYS_FILE;
     out->path = strncmp(path, "~/", 2) == 0 ? arena_format(arena, "%s%s", home, path + 1) : path;
     out->name = out->path;
-    return true;
 }
 
 static bool choose_fixed(struct s3_keys keys, const char *name, struct arena *arena,
@@ -104,7 +103,8 @@ bool key_source_choose(const struct s3_options *options, const char *region, str
     }
     out->path = s3_variable(options, "AWS_WEB_IDENTITY_TOKEN_FILE");
     if (out->path != NULL) return choose_web_identity(options, region, arena, out, err);
-    return choose_file(options, arena, out);
+    choose_file(options, arena, out);
+    return true;
 }
 
 static void end(struct key_fetch *fetch, bool has_keys) {

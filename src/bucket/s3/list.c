@@ -25,8 +25,9 @@ static bool take_keys(struct listing *listing, const struct xml *page, struct er
                              QUOTED(bytes_of(name)));
         }
         previous = name;
-        if (strcmp(strrchr(name, '/') ?: "", "/") == 0)
+        if (strcmp(strrchr(name, '/') ?: "", "/") == 0) {
             continue; /* A console's mark for a folder. */
+        }
         if (request->list.keys->count == BUCKET_PAGE_KEYS_MAX) {
             request->list.has_more = true;
             break;

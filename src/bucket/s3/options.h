@@ -23,6 +23,7 @@ struct s3_options {
     const char *secret_access_key;
     const char *session_token;
 
+    bool is_urgent; /* Clients wait for its PUTs, so they do not give way to other work. */
     char *const *environment; /* Laid out as `environ` is, or NULL. */
 };
 

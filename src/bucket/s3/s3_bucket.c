@@ -161,7 +161,7 @@ static bool open_parts(struct s3_bucket *s3, const char *url, struct error *err)
     http.name = "s3-get";
     if (!http_client_open(&http, &s3->gets.client, err)) return false;
     http.name = "s3-put";
-    http.is_background = true;
+    http.is_background = !options->is_urgent;
     return http_client_open(&http, &s3->others.client, err);
 }
 

@@ -56,10 +56,21 @@ def java_command(main_class):
 
 
 def run(command, stdin=b""):
-    """Returns what a program prints. Its standard error goes to the test's."""
-    return subprocess.run(
-        tied_to_caller(command), input=stdin, stdout=subprocess.PIPE, timeout=PATIENCE_S, check=True
-    ).stdout
+    """Returns what a program prints. Its standard error goes to the test's, and to any failure."""
+    try:
+        ran = subprocess.run(
+            tied_to_caller(command),
+            input=stdin,
+            capture_output=True,
+            timeout=PATIENCE_S,
+            check=False,
+        )
+    except subprocess.TimeoutExpired as hang:
+        sys.stderr.write((hang.stderr or b"").decode(errors="replace"))
+        raise
+    sys.stderr.write(ran.stderr.decode(errors="replace"))
+    ran.check_returncode()
+    return ran.stdout
 
 
 class Driver:
@@ -97,6 +108,7 @@ class Kcat(Driver):
 
     _HEADERS = (("trace", b"abc"), ("größe", "zwölf".encode()))
     _FIELD, _END = "<field>", "<end>"
+    _OUTLAST_LOST_CONNECTIONS = "-E"
 
     def sample(self, partition_count):
         records = super().sample(partition_count)
@@ -104,6 +116,7 @@ class Kcat(Driver):
 
     def produce(self, broker, topic, codec, records):
         command = [*self._command(), "-P", "-b", broker.bootstrap, "-t", topic, "-z", codec]
+        command += [self._OUTLAST_LOST_CONNECTIONS]
         command += ["-Z", "-K", self._FIELD, "-D", self._END]
         command += [f"-H{name}={value.decode()}" for name, value in self._HEADERS]
         field, end = self._FIELD.encode(), self._END.encode()
@@ -115,6 +128,7 @@ class Kcat(Driver):
     def consume(self, broker, topic, group, count):
         layout = self._FIELD.join(["%p", "%K", "%k", "%S", "%s", "%h"]) + self._END
         command = [*self._command(), "-b", broker.bootstrap, "-G", group, "-c", str(count), "-q"]
+        command += [self._OUTLAST_LOST_CONNECTIONS]
         output = run([*command, "-X", "auto.offset.reset=earliest", "-f", layout, topic])
         return [self._parse(each) for each in output.split(self._END.encode())[:-1]]
 

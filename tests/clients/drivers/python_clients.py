@@ -4,6 +4,7 @@ Each run imports only the client that it uses.
 """
 
 import asyncio
+import contextlib
 import sys
 
 
@@ -36,9 +37,11 @@ def confluent_consume(bootstrap, topic, group, count):
     from confluent_kafka import Consumer
 
     settings = {"group.id": group, "auto.offset.reset": "earliest", "check.crcs": True}
+    settings["metadata.recovery.strategy"] = "none"  # As in support/confluent.py.
     consumer = Consumer({"bootstrap.servers": bootstrap, **settings})
     consumer.subscribe([topic])
-    for message in consumer.consume(int(count)):
+    for _ in range(int(count)):
+        message = consumer.poll()  # A call for many would hold an error back until it had them.
         assert message.error() is None, message.error()
         print_record(message.partition(), message.key(), message.value(), message.headers())
     consumer.commit(asynchronous=False)
@@ -79,11 +82,20 @@ async def aiokafka_consume(bootstrap, topic, group, count):
     from aiokafka import AIOKafkaConsumer
 
     settings = {"group_id": group, "auto_offset_reset": "earliest"}
-    async with AIOKafkaConsumer(topic, bootstrap_servers=bootstrap, **settings) as consumer:
-        for _ in range(int(count)):
-            message = await consumer.getone()
-            print_record(message.partition, message.key, message.value, message.headers)
-        await consumer.commit()
+    # The automatic commit in `stop` retries for ever if the coordinator has just moved.
+    settings["enable_auto_commit"] = False
+    # A ListOffsets that went to a former leader is sent there again, until this timer fires.
+    settings["metadata_max_age_ms"] = 1000
+    consumer = AIOKafkaConsumer(topic, bootstrap_servers=bootstrap, **settings)
+    await consumer.start()
+    for _ in range(int(count)):
+        message = await consumer.getone()
+        print_record(message.partition, message.key, message.value, message.headers)
+    await consumer.commit()
+    # Having left the group, aiokafka cancels its fetches. If one was waiting to try a stopped
+    # broker again, it lets that cancellation escape.
+    with contextlib.suppress(asyncio.CancelledError):
+        await consumer.stop()
 
 
 COMMANDS = {

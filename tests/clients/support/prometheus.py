@@ -8,6 +8,7 @@ import pytest
 from tools import toolbox
 
 ALERTS = toolbox.ROOT / "monitoring/alerts.yml"
+CLUSTER_ALERTS = toolbox.ROOT / "monitoring/cluster-alerts.yml"
 DASHBOARD = toolbox.ROOT / "monitoring/dashboard.json"
 
 

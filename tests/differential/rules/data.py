@@ -141,6 +141,23 @@ def _(d):
     return is_stale and (d.kafka, d.varve) == (Error.CONCURRENT_TRANSACTIONS, fenced)
 
 
+@rule("overtaken-commit", "EndTxn.error_code")
+def _(d):
+    request = d.exchange.request
+    if (d.kafka, d.varve) != (Error.INVALID_TXN_STATE, Error.PRODUCER_FENCED):
+        return False
+    endings = [
+        each.request["committed"]
+        for each in d.exchange.earlier()
+        if each.api == "EndTxn"
+        and not each.kafka["error_code"]
+        and each.request["transactional_id"] == request["transactional_id"]
+    ]
+    is_one_behind = _granted_producer(d) == (request["producer_id"], request["producer_epoch"] + 1)
+    is_v2_commit = d.exchange.version >= 5 and request["committed"]
+    return is_v2_commit and is_one_behind and endings[:1] == [False]
+
+
 def _is_foreign_batch(d):
     batch = _batch(d)
     return batch.flags & TRANSACTIONAL and _is_coordinators_refusal(d, batch.producer[:2])
@@ -173,14 +190,25 @@ def _(d):
     return d.kafka in (Error.NONE, Error.OFFSET_METADATA_TOO_LARGE) and _is_foreign_commit(d)
 
 
-def _lower_sequences(d):
-    """Yields Kafka's result for each earlier batch of this producer with a lower sequence."""
+def _earlier_batches(d):
+    """Yields each earlier batch of this producer id for this partition, after its exchange."""
     batch = _batch(d)
     for each in d.exchange.earlier():
         for _, _, other in _produced(each):
-            is_same = (other.place, other.producer[:2]) == (batch.place, batch.producer[:2])
-            if is_same and other.producer[2] < batch.producer[2]:
-                yield each.kafka["responses"][0]["partition_responses"][0]
+            if (other.place, other.producer[0]) == (batch.place, batch.producer[0]):
+                yield each, other
+
+
+def _kafka_result(produce):
+    return produce.kafka["responses"][0]["partition_responses"][0]
+
+
+def _lower_sequences(d):
+    """Yields Kafka's result for each earlier batch of this producer with a lower sequence."""
+    batch = _batch(d)
+    for each, other in _earlier_batches(d):
+        if other.producer[1] == batch.producer[1] and other.producer[2] < batch.producer[2]:
+            yield _kafka_result(each)
 
 
 @rule("sequence-after-retry", _PRODUCE_ERROR, parts_states=True)
@@ -200,11 +228,9 @@ def _(d):
     codes = (Error.OUT_OF_ORDER_SEQUENCE_NUMBER, Error.NONE)
     if (d.kafka, d.varve) != codes or batch.flags & TRANSACTIONAL:
         return False
-    for each in d.exchange.earlier():
-        for _, _, other in _produced(each):
-            is_same = (other.place, other.producer[0]) == (batch.place, batch.producer[0])
-            if is_same and other.flags & TRANSACTIONAL:
-                offsets.append(each.kafka["responses"][0]["partition_responses"][0]["base_offset"])
+    for each, other in _earlier_batches(d):
+        if other.flags & TRANSACTIONAL:
+            offsets.append(_kafka_result(each)["base_offset"])
     return bool(offsets) and offsets[0] in (-1, *offsets[1:])
 
 
@@ -213,13 +239,22 @@ def _(d):
     """So does what it keeps of a refused batch that claimed a later epoch."""
     batch = _batch(d)
     return (d.kafka, d.varve) == (Error.OUT_OF_ORDER_SEQUENCE_NUMBER, Error.NONE) and any(
-        (other.place, other.producer[0]) == (batch.place, batch.producer[0])
-        and other.producer[1] > batch.producer[1]
+        other.producer[1] > batch.producer[1]
         and other.flags & TRANSACTIONAL
-        and each.kafka["responses"][0]["partition_responses"][0]["base_offset"] == -1
-        for each in d.exchange.earlier()
-        for _, _, other in _produced(each)
+        and _kafka_result(each)["base_offset"] == -1
+        for each, other in _earlier_batches(d)
     )
+
+
+@rule("sequence-after-retry", _PRODUCE_ERROR, parts_states=True)
+def _(d):
+    """After a refused batch of transactions v2, it holds one of v1 to v2's first sequence of 0."""
+    earlier = [
+        (each.version, _kafka_result(each)["base_offset"]) for each, _ in _earlier_batches(d)
+    ]
+    has_only_refusals = bool(earlier) and all(offset == -1 for _, offset in earlier)
+    is_held_to_v2 = has_only_refusals and d.exchange.version < 12 <= max(earlier)[0]
+    return is_held_to_v2 and (d.kafka, d.varve) == (Error.OUT_OF_ORDER_SEQUENCE_NUMBER, Error.NONE)
 
 
 @rule("first-batch-refused", _PRODUCE_ERROR, parts_states=True)

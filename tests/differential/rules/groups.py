@@ -167,7 +167,12 @@ def _(d):
     return len(d.kafka) > len(d.varve) and _is_join_of_full_group(d.exchange.previous)
 
 
-@rule("full-group", *_DESCRIBED_STATE, "DescribeGroups.groups.members.member_id", parts_states=True)
+@rule(
+    "full-group",
+    *_DESCRIBED_STATE,
+    *(f"DescribeGroups.groups.members.{each}" for each in ("member_id", "group_instance_id")),
+    parts_states=True,
+)
 def _(d):
     join = d.exchange.previous
     return _is_join_of_full_group(join) and join.request.get("group_instance_id") is not None
@@ -232,11 +237,25 @@ def _(d):
     return is_left_over and _had_commit_that_stored_nothing(d.exchange, d.holders[1][0]["group_id"])
 
 
+@rule("refused-commit", "ListGroups.groups", parts_states=True)
+def _(d):
+    left_over = [each["group_id"] for each in d.kafka if each not in d.varve]
+    return len(d.kafka) - len(left_over) == len(d.varve) and all(
+        _had_commit_that_stored_nothing(d.exchange, each) for each in left_over
+    )
+
+
 @rule("refused-commit", "OffsetDelete.error_code", parts_states=True)
 def _(d):
     is_left_over = (d.kafka, d.varve) == (Error.NONE, Error.GROUP_ID_NOT_FOUND)
     group = d.exchange.request["group_id"]
     return is_left_over and _had_commit_that_stored_nothing(d.exchange, group)
+
+
+@rule("refused-commit", "DeleteGroups.results.error_code")
+def _(d):
+    is_left_over = (d.kafka, d.varve) == (Error.NONE, Error.GROUP_ID_NOT_FOUND)
+    return is_left_over and _had_commit_that_stored_nothing(d.exchange, d.within["group_id"])
 
 
 def _turned_static_while_waiting(join):

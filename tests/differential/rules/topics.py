@@ -134,21 +134,28 @@ def _(d):
 
 @rule("first-fault", _ALTER_ERRORS[1])
 def _(d):
-    """Kafka stops at a bad edit that comes before the one with an unknown operation."""
+    """Of a bad edit and one with an unknown operation, Kafka may come to the bad one first."""
     name = d.within["resource_name"]
     resources = (each for each in d.exchange.request["resources"] if each["resource_name"] == name)
-    is_unknown = any(c["config_operation"] > 3 for each in resources for c in each["configs"][1:])
-    return is_unknown and (d.kafka, d.varve) == (Error.INVALID_CONFIG, Error.INVALID_REQUEST)
+    operations = [c["config_operation"] for each in resources for c in each["configs"]]
+    has_both = len(operations) > 1 and max(operations) > 3
+    return has_both and (d.kafka, d.varve) == (Error.INVALID_CONFIG, Error.INVALID_REQUEST)
+
+
+def _is_refused_for_name_and_id(exchange, result):
+    asked = [(each["name"], each["topic_id"]) for each in exchange.request.get("topics", [])]
+    is_refused = result["error_code"] == Error.INVALID_REQUEST and bool(result["name"])
+    return is_refused and (None, result["topic_id"]) in asked and result["name"] in dict(asked)
 
 
 @rule("name-and-id", "DeleteTopics.responses", parts_states=True)
 def _(d):
-    asked = [(each["name"], each["topic_id"]) for each in d.exchange.request.get("topics", [])]
-    return any(
-        (None, each["topic_id"]) in asked and each["name"] in dict(asked)
-        for each in d.kafka
-        if each["error_code"] == Error.INVALID_REQUEST and each["name"]
-    )
+    return any(_is_refused_for_name_and_id(d.exchange, each) for each in d.kafka)
+
+
+@rule("name-and-id", "DeleteTopics.responses.error_code", parts_states=True)
+def _(d):
+    return d.varve == Error.NONE and _is_refused_for_name_and_id(d.exchange, d.within)
 
 
 @rule("own-errors", "DescribeTopicPartitions.topics", "DescribeTopicPartitions.next_cursor")
@@ -201,6 +208,6 @@ def _(d):
 @rule("list-edits", _CONFIG + "value", parts_states=True)
 def _(d):
     items = _list_items(d.exchange.previous, d.holders[1][0]["resource_name"])
-    padded = {each.strip() for each in items if each != each.strip()}
+    padded = {each.strip() for each in items if each != each.strip() or not each}
     differing = set((d.kafka or "").split(",")) ^ set((d.varve or "").split(","))
     return bool(padded) and differing - {""} <= padded

@@ -4,7 +4,6 @@
 #include "txn/txn_record.h"
 #include "wire/batch_builder.h"
 #include "wire/batch_filter.h"
-#include "wire/batch_search.h"
 #include "wire/batch_validate.h"
 #include "wire/messages.h"
 
@@ -16,12 +15,13 @@ static enum record_choice keep_some(void *context, const struct record *record) 
 
 static bool use_as_stored(struct bytes batch, const struct batch_header *header) {
     struct error err;
-    struct batch_match match;
+    AUTO(record_cursor) cursor = {0};
+    record_cursor_init(&cursor, batch, header, INFLATE_UNLIMITED);
+    for (struct record record; record_cursor_skim(&cursor, &record);) continue;
     struct batch_filter filter = {.choose = keep_some, .keeps_empty = true};
     struct batch_filter_result result;
     AUTO(writer) out = {0};
-    return batch_search_time(batch, header, 0, 1, &match, &err) &&
-           batch_search_max_time(batch, header, 0, &match, &err) &&
+    return record_cursor_check(&cursor, &err) &&
            batch_filter(batch, header, &filter, &out, &result, &err);
 }
 

@@ -11,7 +11,7 @@
 static const struct fuzz_target *const targets[] = {
     &message_target,   &request_target,   &batch_target, &coordinator_target, &sasl_target,
     &journal_target,   &log_state_target, &index_target, &catalog_target,     &history_target,
-    &directory_target, &settings_target,  &s3_target,    &http_target,
+    &directory_target, &settings_target,  &s3_target,    &http_target,        &cluster_target,
 };
 
 static const struct fuzz_target *chosen;

@@ -45,4 +45,4 @@ struct sim_volume *fuzz_sample_volume(void);
 
 extern const struct fuzz_target message_target, request_target, batch_target, coordinator_target,
     sasl_target, journal_target, log_state_target, index_target, catalog_target, history_target,
-    directory_target, settings_target, s3_target, http_target;
+    directory_target, settings_target, s3_target, http_target, cluster_target;

@@ -3,8 +3,9 @@
 #include "api/routes.h"
 #include "base/crc32c.h"
 #include "sim/fiber.h"
+#include "sim/workload/steering.h"
 
-enum { REPLY_WAIT_MS_MAX = 30000 };
+enum { REPLY_WAIT_MS_MAX = 30000, FENCE_CHECK_US = 50000 };
 
 static struct executor *executor_of(const struct actor *actor) {
     return actor->world->sim->host.executor;
@@ -95,15 +96,19 @@ static bool is_connected(const struct actor *actor) {
     return actor->connection != NULL && !actor->connection->is_closing;
 }
 
+static void open_connection(struct actor *actor, struct machine *machine) {
+    connection_open(actor->world, machine, &actor->connection, on_connection_change, actor);
+}
+
 bool actor_connect(struct actor *actor) {
     struct world *world = actor->world;
     if (actor->received_count != actor->sent_count) connection_close(actor->connection);
     while (!is_over(world) && !is_connected(actor)) {
-        enum access needed = actor->is_auditor ? ACCESS_AUDITOR : ACCESS_ALL;
-        if (actor->connection != NULL || world->access < needed || world->sim->has_crashed) {
+        struct machine *machine = actor->connection == NULL ? steering_find_any(actor) : NULL;
+        if (machine == NULL) {
             actor_wait(actor);
         } else {
-            connection_open(world, &actor->connection, on_connection_change, actor);
+            open_connection(actor, machine);
             actor->received_count = actor->sent_count;
         }
     }
@@ -117,8 +122,19 @@ bool actor_retry(struct actor *actor) {
 
 bool actor_next_round(struct actor *actor) {
     arena_deinit(&actor->arena);
+    actor->has_posted = false;
     actor_sleep(actor, actor_between(actor, 0, actor->pause_ms_max));
     return actor_connect(actor) && actor->world->phase < PHASE_ENDING;
+}
+
+bool actor_borrow_broker(struct actor *actor) {
+    actor->borrowed = steering_find_controller(actor);
+    if (actor->borrowed != NULL) actor->borrowed->borrow_count++;
+    return actor->borrowed != NULL;
+}
+
+void actor_return_broker(struct actor *actor) {
+    TAKE(actor->borrowed)->borrow_count--;
 }
 
 int actor_version(struct actor *actor, enum api_key key, int least, int most) {
@@ -146,25 +162,50 @@ static struct bytes encode(struct actor *actor, enum api_key key, int version, c
     return writer_result(out);
 }
 
-void actor_post(struct actor *actor, enum api_key key, int version, const void *request) {
-    actor->sent_at = world_tick(actor->world);
-    actor->sent_ms = world_now_ms(actor->world);
+static void steer(struct actor *actor, enum api_key key, const void *request) {
+    struct world *world = actor->world;
+    bool is_idle = actor->sent_count == actor->received_count && !actor->has_posted;
+    if (!world->plan.is_cluster || !is_connected(actor) || !is_idle) return;
+    struct machine *machine = steering_find_for(actor, key, request);
+    if (machine == NULL) {
+        connection_close(actor->connection);
+    } else if (machine != actor->connection->machine) {
+        connection_abandon(actor->connection);
+        open_connection(actor, machine);
+    }
+}
+
+static void transmit(struct actor *actor, enum api_key key, int version, const void *request) {
+    struct world *world = actor->world;
+    steer(actor, key, request);
+    actor->sent_at = world_tick(world);
+    actor->sent_ms = world_now_ms(world);
     if (!is_connected(actor)) return;
-    world_trace(actor->world, "%s sends %s v%d", actor->name, api_type_find(key)->name, version);
+    const struct machine *machine = actor->connection->machine;
+    world->outcome.tallies.requests++;
+    world_trace(world, "%s sends %s v%d to machine %td", actor->name, api_type_find(key)->name,
+                version, machine - world->machines);
+    world->outcome.cluster.calls_to_fenced_brokers += machine_is_fenced(world, machine);
     AUTO(writer) out = {0};
     connection_send(actor->connection, encode(actor, key, version, request, &out));
 }
 
+void actor_post(struct actor *actor, enum api_key key, int version, const void *request) {
+    transmit(actor, key, version, request);
+    actor->has_posted = true;
+}
+
 void actor_send(struct actor *actor, enum api_key key, int version, const void *request) {
-    actor_post(actor, key, version, request);
+    transmit(actor, key, version, request);
     actor->sent_count++;
 }
 
 void actor_send_late(struct actor *actor, enum api_key key, int version, const void *request) {
+    steer(actor, key, request);
     if (!is_connected(actor)) return;
     AUTO(writer) out = {0};
-    connection_send_late(actor->world, encode(actor, key, version, request, &out),
-                         actor_between(actor, 0, 100));
+    connection_send_late(actor->world, actor->connection->machine,
+                         encode(actor, key, version, request, &out), actor_between(actor, 0, 100));
 }
 
 static void *decode(struct actor *actor, const struct api_type *api, int version,
@@ -188,13 +229,25 @@ static void *decode(struct actor *actor, const struct api_type *api, int version
     return reply;
 }
 
+/* Some give up on a broker that is fenced and go on elsewhere, so that its late answers to the
+ * others are out of date. False once the time has come. */
+static bool await_reply(struct actor *actor, int64_t due_us) {
+    struct world *world = actor->world;
+    if (!world->plan.is_cluster) return wait_until(actor, due_us);
+    if (machine_is_fenced(world, actor->connection->machine) && actor_chance(actor, 30)) {
+        connection_abandon(actor->connection);
+        return true;
+    }
+    return wait_until(actor, MIN(due_us, world->sim->executor.now_us + FENCE_CHECK_US));
+}
+
 void *actor_receive(struct actor *actor, enum api_key key, int version) {
     const struct api_type *api = api_type_find(key);
     int64_t due_us = actor->world->sim->executor.now_us + REPLY_WAIT_MS_MAX * 1000;
     while (is_connected(actor)) {
         struct bytes frame = connection_take_reply(actor->connection, &actor->arena);
         if (!bytes_is_null(frame)) return decode(actor, api, version, frame);
-        if (wait_until(actor, due_us)) continue;
+        if (await_reply(actor, due_us)) continue;
         EXPECT(actor->world, is_over(actor->world), "%s never got its %s reply", actor->name,
                api->name);
         connection_close(actor->connection);
@@ -207,6 +260,12 @@ void *actor_call(struct actor *actor, enum api_key key, int version, const void 
     return actor_receive(actor, key, version);
 }
 
+/* A broker may not have heard of a new topic yet. */
+static bool is_passing_in_cluster(int error) {
+    return error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION || error == KAFKA_UNKNOWN_TOPIC_ID ||
+           error == KAFKA_STORAGE_ERROR;
+}
+
 bool actor_accepts(struct actor *actor, const char *what, int error) {
     if (error == KAFKA_NONE) return true;
     world_trace(actor->world, "%s: %s gave %s", actor->name, what, kafka_error_name(error));
@@ -214,6 +273,7 @@ bool actor_accepts(struct actor *actor, const char *what, int error) {
                       error == KAFKA_COORDINATOR_NOT_AVAILABLE || error == KAFKA_NOT_COORDINATOR ||
                       error == KAFKA_NOT_LEADER_OR_FOLLOWER ||
                       error == KAFKA_CONCURRENT_TRANSACTIONS ||
+                      (actor->world->plan.is_cluster && is_passing_in_cluster(error)) ||
                       (error == KAFKA_STORAGE_ERROR &&
                        (actor->world->has_had_disk_faults || actor->world->has_had_bucket_faults));
     if (is_passing && (!actor->world->is_damaged || error != KAFKA_COORDINATOR_NOT_AVAILABLE))

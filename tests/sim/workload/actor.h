@@ -6,7 +6,9 @@
  *
  * A1: An actor runs alone between its waits. Sending never waits, so whatever it has just checked
  *     still holds when its request leaves.
- * A2: It connects again only once the requests of its last connection have ended. */
+ * A2: It connects again only once the requests of its last connection have ended, or
+ *     their broker is fenced.
+ * A3: In a cluster, a request that has none ahead of it goes where steering.h says. */
 #pragma once
 
 #include "sim/workload/connection.h"
@@ -18,14 +20,18 @@ struct actor {
     const char *name;
     void *context;
     struct prng prng;
-    struct arena arena; /* For requests and replies. Each round begins with it empty. */
-    int pause_ms_max;   /* Between rounds. */
-    int progress_count; /* The actor adds to it whenever it has got something done. */
+    struct arena arena;       /* For requests and replies. Each round begins with it empty. */
+    int pause_ms_max;         /* Between rounds. */
+    int progress_count;       /* The actor adds to it whenever it has got something done. */
+    int64_t excused_until_ms; /* It waits for something that may rightly take so long. */
     bool is_auditor;
     uint64_t sent_at; /* Of the latest request. */
     int64_t sent_ms;
 
+    struct machine *borrowed; /* Whose broker it calls directly, between the two calls below. */
+
     struct connection *connection;
+    bool has_posted; /* In this round, a request that has no reply. */
     int32_t sent_count, received_count;
     struct fiber *fiber;
     void (*run)(struct actor *actor);
@@ -53,6 +59,14 @@ MUST_USE bool actor_connect(struct actor *actor);
  */
 MUST_USE bool actor_retry(struct actor *actor);
 MUST_USE bool actor_next_round(struct actor *actor);
+
+/* For calls that bypass the protocol. The first is false if no broker is in charge just now. */
+MUST_USE bool actor_borrow_broker(struct actor *actor);
+void actor_return_broker(struct actor *actor);
+
+static inline const struct services *actor_services(const struct actor *actor) {
+    return broker_services(actor->borrowed->broker);
+}
 
 /* Any version from `least` to `most` that the broker serves. */
 int actor_version(struct actor *actor, enum api_key key, int least, int most);

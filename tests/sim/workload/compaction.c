@@ -14,7 +14,8 @@ static bool is_committed(const struct known_record *record) {
 static bool may_supersede(const struct known_record *later, const struct known_record *record) {
     return later->partition == record->partition && later->key == record->key &&
            !later->is_refused && (later->offset == -1 || later->offset > record->offset) &&
-           (is_committed(later) || later->txn->outcome == TXN_MAY_COMMIT);
+           (is_committed(later) ||
+            (later->txn->was_commit_sent && later->txn->outcome != TXN_IS_ABORTED));
 }
 
 void compaction_note_hole(struct ledger *ledger, struct known_partition *partition,

@@ -9,7 +9,7 @@ static struct connection *connection_of(struct link *link) {
 static void request_pump(void *context) {
     struct connection *connection = context;
     if (connection->pump.link.is_listed) return;
-    executor_post(connection->world->sim->host.executor, &connection->pump);
+    executor_post(connection->machine->sim->host.executor, &connection->pump);
 }
 
 static void notify(struct connection *connection) {
@@ -54,18 +54,19 @@ static void pull_replies(struct connection *connection) {
 static void pump(struct task *task) {
     struct connection *connection = CONTAINER_OF(task, struct connection, pump);
     struct world *world = connection->world;
+    struct sim_host *sim = connection->machine->sim;
     if (connection->pipeline == NULL) return;
-    if (connection->is_closing || world->sim->has_crashed) {
+    if (connection->is_closing || sim->has_crashed) {
         connection->is_closing = true;
-        executor_cancel_timer(world->sim->host.executor, &connection->delay);
+        executor_cancel_timer(sim->host.executor, &connection->delay);
         pipeline_close(TAKE(connection->pipeline), &connection->closed);
         return;
     }
-    if (connection->delay.due_us > world->sim->executor.now_us) {
-        executor_set_timer(world->sim->host.executor, &connection->delay, connection->delay.due_us);
+    if (connection->delay.due_us > sim->executor.now_us) {
+        executor_set_timer(sim->host.executor, &connection->delay, connection->delay.due_us);
         return;
     }
-    if (world->access == ACCESS_NONE) pipeline_hurry(connection->pipeline);
+    if (connection->machine->access == ACCESS_NONE) pipeline_hurry(connection->pipeline);
     push_frames(connection);
     pull_replies(connection);
     const char *failure = pipeline_failure(connection->pipeline);
@@ -82,41 +83,44 @@ static void on_delay(struct task *task) {
 static void on_closed(struct task *task) {
     struct connection *connection = CONTAINER_OF(task, struct connection, closed);
     if (connection->pump.link.is_listed) {
-        executor_post(connection->world->sim->host.executor, task);
+        executor_post(connection->machine->sim->host.executor, task);
         return;
     }
     if (connection->owner != NULL) *connection->owner = NULL;
     notify(connection);
     list_remove(&connection->world->connections, &connection->link);
+    connection->machine->connection_count--;
     writer_deinit(&connection->outgoing);
     writer_deinit(&connection->incoming);
     mem_free(connection);
 }
 
-static struct connection *connection_new(struct world *world) {
-    int loop = (int)prng_index(&world->prng, (size_t)world->sim->host.executor->loop_count);
+static struct connection *connection_new(struct world *world, struct machine *machine) {
+    int loop = (int)prng_index(&world->prng, (size_t)machine->sim->host.executor->loop_count);
     struct connection *connection = MEM_NEW(struct connection);
     *connection = (struct connection){
         .opened_at = world_tick(world),
         .world = world,
+        .machine = machine,
         .pump = task_on(loop, pump),
         .closed = task_on(loop, on_closed),
         .delay.task = task_on(loop, on_delay),
     };
     connection->pipeline = pipeline_new(&(struct pipeline_options){
-        .dispatcher = broker_dispatcher(world->broker),
+        .dispatcher = broker_dispatcher(machine->broker),
         .loop = loop,
         .peer = {"127.0.0.1", 50000, "127.0.0.1", 9092},
         .on_change = request_pump,
         .context = connection,
     });
+    machine->connection_count++;
     list_append(&world->connections, &connection->link);
     return connection;
 }
 
-void connection_open(struct world *world, struct connection **owner, void (*on_change)(void *),
-                     void *context) {
-    struct connection *connection = *owner = connection_new(world);
+void connection_open(struct world *world, struct machine *machine, struct connection **owner,
+                     void (*on_change)(void *), void *context) {
+    struct connection *connection = *owner = connection_new(world, machine);
     connection->owner = owner;
     connection->on_change = on_change;
     connection->context = context;
@@ -128,10 +132,11 @@ void connection_send(struct connection *connection, struct bytes frame) {
     request_pump(connection);
 }
 
-void connection_send_late(struct world *world, struct bytes frame, int64_t delay_ms) {
-    if (world->access != ACCESS_ALL) return;
-    struct connection *connection = connection_new(world);
-    connection->delay.due_us = world->sim->executor.now_us + delay_ms * 1000;
+void connection_send_late(struct world *world, struct machine *machine, struct bytes frame,
+                          int64_t delay_ms) {
+    if (machine->access != ACCESS_ALL) return;
+    struct connection *connection = connection_new(world, machine);
+    connection->delay.due_us = machine->sim->executor.now_us + delay_ms * 1000;
     connection_send(connection, frame);
 }
 
@@ -157,8 +162,20 @@ void connections_close_all(struct world *world) {
     LIST_EACH(link, &world->connections) connection_close(connection_of(link));
 }
 
+void connections_close_to(struct world *world, const struct machine *machine) {
+    LIST_EACH(link, &world->connections) {
+        if (connection_of(link)->machine == machine) connection_close(connection_of(link));
+    }
+}
+
+void connection_abandon(struct connection *connection) {
+    connection_close(connection);
+    *TAKE(connection->owner) = NULL;
+    connection->on_change = NULL;
+}
+
 void connections_hurry(struct world *world) {
-    CHECK(world->access == ACCESS_NONE);
+    CHECK(world->machines->access == ACCESS_NONE);
     LIST_EACH(link, &world->connections) request_pump(connection_of(link));
 }
 

@@ -50,7 +50,6 @@ static void take_assignment(struct subscriber *member, const struct known_topic 
                             const struct consumer_group_heartbeat_response *reply) {
     struct world *world = member->actor->world;
     int32_t lease_ms = MIN(REBALANCE_TIMEOUT_MS, world->settings.consumer_session_timeout_ms);
-    member->lease_end_ms = member->actor->sent_ms + lease_ms - 1;
     EXPECT(world, reply->member_epoch >= member->committer.generation, "the epoch of %s fell",
            member->name);
     member->committer.generation = reply->member_epoch;
@@ -61,6 +60,9 @@ static void take_assignment(struct subscriber *member, const struct known_topic 
     }
     world->outcome.tallies.partitions_granted += (member->assigned & ~member->owned) != 0;
     member->owned |= member->assigned;
+    /* Heartbeats do not put off the time by which it must have given partitions up. */
+    if (member->owned == member->assigned)
+        member->lease_end_ms = member->actor->sent_ms + lease_ms - 1;
     world_trace(world, "%s has epoch %d, is given %x and owns %x", member->name,
                 reply->member_epoch, member->assigned, member->owned);
     if (member->lease_end_ms <= world_now_ms(world)) return;

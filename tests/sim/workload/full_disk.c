@@ -45,10 +45,12 @@ static void conclude(struct actor *actor) {
     for (int count = 0; count < REFUSAL_COUNT && actor_retry(actor);) {
         count += is_refused(actor, &sender);
     }
-    /* The reserve protects against another program only for as long as it is not spent. */
+    /* The reserve protects against another program only for as long as it is not spent. And the
+     * topics must have enough to give back for it, which retention may have dropped already. */
     actor_sleep(actor, MEASURING_MS);
     bool has_greedy_neighbour =
-        sim_disk_file_bytes(disk, "/reserve") > 0 && actor_chance(actor, 70);
+        sim_disk_file_bytes(disk, "/reserve") > 0 && actor_chance(actor, 70) &&
+        sim_disk_file_bytes(disk, "/blobs/") >= (uint64_t)settings->disk_reserve_bytes;
     if (has_greedy_neighbour) disk->faults.capacity_bytes = sim_volume_used_bytes(disk->volume);
     struct committer committer = {bytes_of(actor->name), -1};
     for (int i = 0; i < COMMIT_COUNT && actor_retry(actor); i++) {

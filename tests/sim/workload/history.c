@@ -3,11 +3,12 @@
  * the rest, its offsets included. A fork of one must show the same. */
 #include "sim/workload/history.h"
 
+#include "cluster/cluster.h"
 #include "partition/partition.h"
 #include "sim/workload/commits.h"
 #include "support/log_content.h"
 
-enum { MANUAL_COUNT_MAX = 3, DAY_MS = 24 * 60 * 60 * 1000 };
+enum { MANUAL_COUNT_MAX = 3, LOAN_MS = 5 * 60 * 1000, DAY_MS = 24 * 60 * 60 * 1000 };
 
 struct known_snapshot {
     const char *name;
@@ -36,20 +37,26 @@ static void wake(struct task *task) {
     actor_wake(waking->actor);
 }
 
+static bool has_crashed(const struct actor *actor) {
+    return actor->borrowed->sim->has_crashed;
+}
+
 static struct task *waking_task(struct waking *waking, struct actor *actor) {
     *waking = (struct waking){task_on(0, wake), actor};
     return &waking->task;
 }
 
 static void await_waking(struct waking *waking) {
-    waking->actor->world->borrow_count++;
     while (!waking->has_run) actor_wait(waking->actor);
-    waking->actor->world->borrow_count--;
 }
 
-static bool is_explained(const struct world *world, enum error_code code) {
-    bool has_had_faults = world->has_had_disk_faults || world->has_had_bucket_faults;
-    return code == ERR_NONE || (code == ERR_STOPPING && world->access == ACCESS_NONE) ||
+static bool is_explained(const struct actor *actor, enum error_code code) {
+    const struct world *world = actor->world;
+    bool has_had_faults =
+        world->has_had_disk_faults || world->has_had_bucket_faults || world->plan.is_cluster;
+    return code == ERR_NONE ||
+           (code == ERR_STOPPING &&
+            (actor->borrowed->access == ACCESS_NONE || world->plan.is_cluster)) ||
            ((code == ERR_IO || code == ERR_NO_SPACE) && world->has_had_disk_faults) ||
            (code == ERR_UNAVAILABLE && has_had_faults) ||
            (code == ERR_DENIED && world->has_had_bucket_faults);
@@ -59,14 +66,18 @@ bool history_ask(struct actor *actor, struct history_call *call, enum error_code
     struct world *world = actor->world;
     struct waking waking;
     call->done = waking_task(&waking, actor);
-    history_submit(broker_services(world->broker)->history, call);
+    /* A purge also waits for blobs that were lent to another broker. */
+    bool may_be_slow = world->plan.is_cluster && call->purges;
+    if (may_be_slow) actor->excused_until_ms = world_now_ms(world) + LOAN_MS;
+    history_submit(actor_services(actor)->history, call);
     await_waking(&waking);
+    if (may_be_slow) actor->excused_until_ms = world_now_ms(world);
     call->done = NULL;
-    if (world->sim->has_crashed) return false;
+    if (has_crashed(actor)) return false;
     enum error_code code = call->outcome.code;
     bool is_overtaken = code == ERR_CONFLICT || code == ERR_NOT_FOUND; /* By a deletion. */
     world_trace(world, "%s: verb %d has ended: %s", actor->name, call->verb, call->outcome.text);
-    EXPECT(world, code == excused || is_overtaken || is_explained(world, code),
+    EXPECT(world, code == excused || is_overtaken || is_explained(actor, code),
            "verb %d failed: %s", call->verb, call->outcome.text);
     return true;
 }
@@ -96,24 +107,62 @@ static struct known_topic *find_known(const struct ledger *ledger, struct uuid i
     return NULL;
 }
 
+struct copying {
+    struct task task;
+    struct cluster *cluster;
+    struct partition *partition;
+    struct view view;
+    bool has_worked;
+    struct task *done;
+};
+
+static void copy_from_leader(struct task *task) {
+    struct copying *copying = CONTAINER_OF(task, struct copying, task);
+    AUTO(drafts) drafts = {0};
+    struct error err;
+    copying->has_worked =
+        lending_copy(&copying->cluster->lending, (struct partition_list){&copying->partition, 1},
+                     COPY_ONLY, &drafts, &err);
+    if (copying->has_worked) copying->view = log_state_view(drafts.items);
+    executor_post(copying->cluster->session.host.executor, copying->done);
+}
+
+/* False if its leader is out of reach. */
+static bool get_view(struct actor *actor, struct partition *partition, struct view *out) {
+    if (!partition_bounds(partition).is_away) {
+        *out = partition_view(partition);
+        return true;
+    }
+    struct waking waking;
+    struct copying copying = {{copy_from_leader, TASK_ON_WORKER, .is_urgent = true},
+                              actor_services(actor)->cluster,
+                              partition,
+                              .done = waking_task(&waking, actor)};
+    executor_post(actor->borrowed->sim->host.executor, &copying.task);
+    await_waking(&waking);
+    *out = copying.view;
+    return copying.has_worked;
+}
+
 /* False if it cannot be read now, or is deleted meanwhile. `known` may be NULL. */
 static bool add_topic(struct exhibit *exhibit, const struct topic *topic,
                       struct known_topic *known) {
     struct world *world = exhibit->actor->world;
     for (int32_t i = 0; i < topic->partition_count; i++) {
         struct waking waking;
-        struct content_read read = {.executor = world->sim->host.executor,
-                                    .view = partition_view(topic->partitions[i]),
+        struct content_read read = {.executor = exhibit->actor->borrowed->sim->host.executor,
                                     .done = waking_task(&waking, exhibit->actor)};
+        if (!get_view(exhibit->actor, topic->partitions[i], &read.view)) return false;
         bool is_dropped = partition_is_dropped(topic->partitions[i]);
         content_read_begin(&read);
         await_waking(&waking);
         *ARRAY_PUSH(&exhibit->logs) =
             (struct shown){known == NULL ? NULL : &known->partitions[i], read.content};
-        if (world->sim->has_crashed || is_dropped) return false;
-        EXPECT(world, is_explained(world, read.outcome.code), "cannot read %s: %s", exhibit->name,
-               read.outcome.text);
-        if (read.outcome.code != ERR_NONE || world->access == ACCESS_NONE) return false;
+        if (has_crashed(exhibit->actor) || is_dropped) return false;
+        EXPECT(world, is_explained(exhibit->actor, read.outcome.code), "cannot read %s: %s",
+               exhibit->name, read.outcome.text);
+        if (read.outcome.code != ERR_NONE || exhibit->actor->borrowed->access == ACCESS_NONE)
+            return false;
     }
     return true;
 }
@@ -217,14 +266,14 @@ static struct known_snapshot *find_record(struct actor *actor, const struct snap
 static void inspect(struct actor *actor, const struct snapshot *snapshot) {
     struct world *world = actor->world;
     struct waking waking; /* A deleted topic's last records may be on their way to the disk. */
-    store_sync(broker_services(world->broker)->store, waking_task(&waking, actor));
+    store_sync(actor_services(actor)->store, waking_task(&waking, actor));
     await_waking(&waking);
     AUTO(exhibit) exhibit = {actor, snapshot->name};
     ARRAY_EACH(saved, &snapshot->topics) {
         if (is_fork(bytes_of(saved->topic->name))) continue;
         if (!add_topic(&exhibit, saved->topic, find_known(world->ledger, saved->topic->id))) return;
     }
-    if (world->sim->has_crashed) return;
+    if (has_crashed(actor)) return;
     uint32_t crc = 0;
     ARRAY_EACH(shown, &exhibit.logs) crc = crc * 31 + shown->content.crc;
     struct known_snapshot *known = find_record(actor, snapshot);
@@ -283,7 +332,7 @@ static void fork_and_check(struct actor *actor, const struct snapshot *snapshot)
 
 /* True if there were none. */
 static bool delete_forks(struct actor *actor) {
-    AUTO(topic_list) topics = topics_list(broker_services(actor->world->broker)->topics);
+    AUTO(topic_list) topics = topics_list(actor_services(actor)->topics);
     ARRAY_EACH(topic, &topics) {
         if (!is_fork(bytes_of((*topic)->name))) continue;
         struct history_call call = {HISTORY_DELETE, .topic_name = bytes_of((*topic)->name)};
@@ -315,7 +364,7 @@ static void drop(struct actor *actor, const struct snapshot *snapshot) {
 static void do_something(struct actor *actor) {
     struct world *world = actor->world;
     const struct historian *historian = actor->context;
-    struct topics *topics = broker_services(world->broker)->topics;
+    struct topics *topics = actor_services(actor)->topics;
     int manual_count = 0;
     for (struct known_snapshot *known = historian->snapshots; known != NULL; known = known->next) {
         AUTO(snapshot) *snapshot = topics_find_snapshot(topics, bytes_of(known->name));
@@ -338,12 +387,10 @@ static void do_something(struct actor *actor) {
 }
 
 static void keep_history(struct actor *actor) {
-    struct world *world = actor->world;
     while (actor_next_round(actor)) {
-        if (world->access != ACCESS_ALL || world->sim->has_crashed) continue;
-        world->borrow_count++; /* It holds snapshots. */
+        if (!actor_borrow_broker(actor)) continue;
         do_something(actor);
-        world->borrow_count--;
+        actor_return_broker(actor);
         actor_sleep(actor, actor_between(actor, 0, 40));
     }
 }
@@ -362,17 +409,23 @@ static void start(struct world *world) {
     }
 }
 
+/* True if there were none. */
+static bool drop_snapshots(struct actor *actor) {
+    AUTO(snapshot_list) all = topics_list_snapshots(actor_services(actor)->topics);
+    if (all.count > 0) drop(actor, all.items[0]);
+    return all.count == 0;
+}
+
 /* Before the topics are deleted, which must then leave nothing. */
 static void conclude(struct actor *actor) {
     struct world *world = actor->world;
     actor->context = ARENA_NEW(&world->arena, struct historian);
     world->settings.snapshot_undo_ms = world->settings.snapshot_interval_ms = 0;
     actor_sleep(actor, 1000); /* A scheduled one may be under way. */
-    while (actor_connect(actor)) {
-        if (!delete_forks(actor)) continue;
-        AUTO(snapshot_list) all = topics_list_snapshots(broker_services(world->broker)->topics);
-        if (all.count == 0) return;
-        drop(actor, all.items[0]);
+    for (bool is_done = false; !is_done && actor_retry(actor);) {
+        if (!actor_borrow_broker(actor)) continue;
+        is_done = delete_forks(actor) && drop_snapshots(actor);
+        actor_return_broker(actor);
     }
 }
 

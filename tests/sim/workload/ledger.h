@@ -41,6 +41,7 @@ struct slot {
     bool is_marker;
     int cut_count;    /* Of the cuts that may have removed it. */
     uint64_t gone_at; /* Since when it is known to be a hole, or 0. */
+    uint64_t cut_at;  /* Since when a cut of it has been acknowledged, or 0. */
 };
 
 /* The latest record of a key that compaction is known to have removed, and since when. */

@@ -69,6 +69,11 @@ static bool attempt(struct actor *actor, const struct sender *sender, struct win
         if (shipment_topic(window->items[i])->life != TOPIC_IS_GONE) continue;
         ARRAY_REMOVE(window, i, 1);
     }
+    /* The first decides which broker gets them all. */
+    while (actor->world->plan.is_cluster && window->count > 1 &&
+           shipment_is_acknowledged(window->items[0])) {
+        ARRAY_REMOVE(window, 0, 1);
+    }
     for (size_t i = 0; i < window->count; i++) {
         shipment_send(actor, sender, window->items[i], DELIVER_NOW);
     }
@@ -79,8 +84,10 @@ static bool attempt(struct actor *actor, const struct sender *sender, struct win
         is_done &= shipment_is_acknowledged(shipment);
         for (size_t j = 0; j < shipment->batch_count; j++) {
             const struct sent_batch *batch = &shipment->batches[j];
+            /* A cluster never says so: librdkafka would raise its epoch, and double what it
+             * retries. */
             if (batch->error == KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER &&
-                follows_a_failure(window, i, batch->partition)) {
+                !actor->world->plan.is_cluster && follows_a_failure(window, i, batch->partition)) {
                 continue;
             }
             topic_accepts(actor, shipment_topic(shipment), "Produce", batch->error);

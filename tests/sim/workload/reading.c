@@ -2,6 +2,7 @@
 
 #include "base/crc32c.h"
 #include "sim/workload/compaction.h"
+#include "sim/workload/steering.h"
 #include "wire/batch_marker.h"
 #include "wire/record.h"
 
@@ -74,8 +75,10 @@ static void check_record(const struct scan *scan, const struct batch_header *hea
     }
     world->outcome.tallies.records_read++;
     ledger_note_record(ledger, known, record->offset);
-    compaction_check_record(scan->actor, known);
-    uint64_t gone_at = ledger_slot(partition, record->offset)->gone_at;
+    /* A takeover undoes the compactions, and the unanswered cuts, since the last checkpoint. */
+    if (!world->plan.is_cluster) compaction_check_record(scan->actor, known);
+    const struct slot *slot = ledger_slot(partition, record->offset);
+    uint64_t gone_at = world->plan.is_cluster ? slot->cut_at : slot->gone_at;
     EXPECT(world, gone_at == 0 || gone_at > scan->actor->sent_at,
            "the record that was cut from %s at %" PRId64 " is back", partition->name,
            record->offset);
@@ -142,6 +145,9 @@ static bool check_answer(const struct scan *scan) {
         return false;
     }
     if (!topic_accepts(scan->actor, partition->topic, "Fetch", answer->error_code)) return false;
+    /* A fetch does not wait for etcd, so a fenced broker shows the log as it was. */
+    if (machine_is_fenced(world, scan->actor->connection->machine))
+        cursor->start_min = cursor->end_min = 0;
     check_bounds(world, cursor, answer->log_start_offset, answer->high_watermark);
     struct error err;
     struct batch_header header;
@@ -224,7 +230,10 @@ bool reading_poll(struct actor *actor, struct reading *reading) {
 static void check_search(struct actor *actor, struct known_partition *partition, int64_t timestamp,
                          int64_t end_min, int64_t found) {
     const struct known_topic *topic = partition->topic;
-    const struct known_record *record = found == -1 ? NULL : ledger_slot(partition, found)->record;
+    /* A cut at a log's end leaves a marker in the place of the last record. */
+    bool may_be_record = found != -1 && ledger_slot(partition, found)->cut_count == 0;
+    const struct known_record *record =
+        may_be_record ? ledger_slot(partition, found)->record : NULL;
     EXPECT(actor->world, record == NULL || record->timestamp >= timestamp,
            "a search of %s by time stopped early, at %" PRId64, partition->name, found);
     if (topic->retention_ms >= 0 || topic->retention_bytes >= 0 || topic->is_compacted) return;

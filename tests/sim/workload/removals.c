@@ -44,7 +44,7 @@ static int64_t removed_end(const struct history_call *call) {
 
 static void cut(struct actor *actor, struct known_partition *partition) {
     struct world *world = actor->world;
-    if (partition->start >= partition->end || world->access != ACCESS_ALL) return;
+    if (partition->start >= partition->end || !actor_borrow_broker(actor)) return;
     struct history_call call = choose_call(actor, partition);
     struct offset_range offsets = call.offsets;
     for (int64_t offset = offsets.start; offset < offsets.end; offset++) {
@@ -56,12 +56,15 @@ static void cut(struct actor *actor, struct known_partition *partition) {
     partition->topic->use_count++;
     bool is_sure = history_ask(actor, &call, ERR_INVALID);
     partition->topic->use_count--;
-    int64_t end = removed_end(&call);
+    /* In a cluster, one that fails may have been saved in etcd or the bucket all the same. */
+    if (world->plan.is_cluster) is_sure &= call.outcome.code == ERR_NONE;
+    int64_t end = is_sure || !world->plan.is_cluster ? removed_end(&call) : offsets.end;
     bool is_done = is_sure && call.outcome.code == ERR_NONE;
     world->outcome.tallies.cuts += is_done && call.verb == HISTORY_CUT;
     world->outcome.tallies.rewinds += is_done && call.verb == HISTORY_REWIND;
     world->outcome.tallies.purges += is_done && call.purges;
     history_call_deinit(&call);
+    actor_return_broker(actor);
     for (int64_t offset = offsets.start; offset < offsets.end; offset++) {
         struct slot *slot = ledger_slot(partition, offset);
         if (offset >= end) {
@@ -71,6 +74,7 @@ static void cut(struct actor *actor, struct known_partition *partition) {
                    "%s has lost %" PRId64 ", which was not cut", partition->name, offset);
         } else if (is_sure && slot->record != NULL) {
             ledger_note_hole(world->ledger, partition, offset);
+            if (slot->cut_at == 0) slot->cut_at = world_tick(world);
         }
     }
 }

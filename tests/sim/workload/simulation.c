@@ -1,14 +1,12 @@
+/* Directs a run of one broker. */
 #include "clean/cleaner.h"
 #include "history/history.h"
 #include "sim/workload/commits.h"
-
-#include <signal.h>
-#include <stdio.h>
-#include <unistd.h>
+#include "sim/workload/phases.h"
 
 enum {
-    PATIENCE_MS = 60000,
     STOP_WAIT_MS = 10000,
+    LAST_POINT_WAIT_MS = 25000, /* What docs/restore.md allows a stop on top, for a bad bucket. */
     CLOCK_JUMP_MS_MAX = 10 * 60 * 1000,
     OPEN_BLOB_COUNT_MAX = 8,
     /* With the workers' and the databases'. */
@@ -18,7 +16,7 @@ enum {
 static const struct feature *const features[] = {
     &tiering_feature,         &topics_feature,  &producers_feature,      &consumers_feature,
     &removals_feature,        &commits_feature, &classic_groups_feature, &transactions_feature,
-    &consumer_groups_feature, &history_feature, &full_disk_feature,
+    &consumer_groups_feature, &history_feature, &full_disk_feature,      NULL,
 };
 
 /* The broker's life, and the faults that strike it. This runs outside the executor. */
@@ -49,46 +47,38 @@ static bool is_interrupted(const struct world *world) {
     return world->sim->has_crashed || world_has_failed(world);
 }
 
-static void audit_each_start(struct actor *auditor) {
-    struct world *world = auditor->world;
-    while (actor_retry(auditor)) {
-        arena_deinit(&auditor->arena);
-        bool is_done = world->is_audit_due;
-        for (size_t i = 0; i < COUNT_OF(features) && is_done; i++) {
-            is_done = features[i]->audit == NULL || features[i]->audit(auditor);
-        }
-        if (!is_done || world->access == ACCESS_NONE) continue;
-        world->is_audit_due = false;
-        world->access = ACCESS_ALL;
-        actors_wake(world);
-    }
-}
-
 /* A journal that finds no space holds a stop up, and then the operator kills the process. */
 static void kill_slow_broker(struct world *world) {
     EXPECT(world, world->sim->disk.faults.capacity_bytes != 0, "the broker does not stop");
     sim_host_crash(world->sim);
 }
 
+static int64_t stop_wait_ms(const struct world *world) {
+    bool may_miss_bucket =
+        world->bucket != NULL && (world->has_had_bucket_faults || world->sim->has_crashed);
+    return STOP_WAIT_MS + (may_miss_bucket ? LAST_POINT_WAIT_MS : 0);
+}
+
 #define AWAIT_STOP(world, condition)                                                               \
     do {                                                                                           \
-        if (!SIM_RUN_WITHIN((world)->sim, STOP_WAIT_MS, condition)) kill_slow_broker(world);       \
+        if (!SIM_RUN_WITHIN((world)->sim, stop_wait_ms(world), condition))                         \
+            kill_slow_broker(world);                                                               \
         SIM_RUN_UNTIL((world)->sim, condition);                                                    \
     } while (0)
 
 static void stop_broker(struct world *world) {
     world_trace(world, world->sim->has_crashed ? "the broker has crashed" : "the broker stops");
-    world->access = ACCESS_NONE;
-    struct history *history = broker_services(world->broker)->history;
+    world->machines->access = ACCESS_NONE;
+    struct history *history = broker_services(world->machines->broker)->history;
     if (history != NULL) history_interrupt(history);
     connections_hurry(world);
     sim_host_run_for(world->sim, prng_between(&world->prng, 0, 2));
     connections_close_all(world);
-    AWAIT_STOP(world, world->connections.count == 0 && world->borrow_count == 0);
+    AWAIT_STOP(world, world->connections.count == 0 && world->machines->borrow_count == 0);
     struct sim_signal stopped;
-    broker_stop(world->broker, sim_signal_task(&stopped, 0));
+    broker_stop(world->machines->broker, sim_signal_task(&stopped, 0));
     AWAIT_STOP(world, stopped.has_run);
-    broker_free(TAKE(world->broker));
+    broker_free(TAKE(world->machines->broker));
     int open_count = world->sim->disk.open_count_peak;
     EXPECT(world, open_count <= OPEN_FILE_COUNT_MAX, "%d files were open at once", open_count);
 }
@@ -118,6 +108,10 @@ static void reboot(struct director *director, enum sim_reboot kind) {
         commits_note_loss(world);
     }
     world_trace(world, kind == SIM_POWER_CUT ? "the power is cut" : "the process has gone");
+    struct tallies *tallies = &world->outcome.tallies;
+    tallies->clean_stops += !sim->has_crashed;
+    tallies->power_cuts += sim->has_crashed && kind == SIM_POWER_CUT;
+    tallies->process_kills += sim->has_crashed && kind == SIM_PROCESS_KILL;
     actors_suspend(world);
     sim_host_reboot(sim, kind);
     actors_wake(world);
@@ -146,20 +140,20 @@ static bool try_start(struct director *director) {
     struct world *world = &director->world;
     struct sim_host *sim = world->sim;
     director->failure_count = sim->disk.failure_count;
-    world->broker = broker_new(&(struct broker_options){
+    world->machines->broker = broker_new(&(struct broker_options){
         .host = sim->host,
         .settings = &world->settings,
         .bucket = world->bucket == NULL ? NULL : sim_bucket_connect(world->bucket),
         .open_files_max = (size_t)prng_between(&world->prng, 2, OPEN_BLOB_COUNT_MAX),
     });
     struct sim_signal started;
-    broker_start(world->broker, sim_signal_task(&started, 0));
+    broker_start(world->machines->broker, sim_signal_task(&started, 0));
     SIM_RUN_UNTIL(sim, started.has_run);
     world->outcome.tallies.crashes_in_recovery += sim->has_crashed;
     struct error err;
+    if (broker_check_started(world->machines->broker, &err)) return !sim->has_crashed;
+    director->start_failure = err; /* A failed sync has its effect even if a crash follows. */
     if (sim->has_crashed) return false;
-    if (broker_check_started(world->broker, &err)) return true;
-    director->start_failure = err;
     world_trace(world, "the start failed: %s", err.text);
     bool is_bucket_fault = err.code == ERR_UNAVAILABLE || err.code == ERR_DENIED;
     bool is_excused = (is_bucket_fault && world->has_had_bucket_faults) ||
@@ -191,7 +185,7 @@ static void start_broker(struct director *director) {
     ledger_note_sync(world->ledger);
     world->is_audit_due = true;
     bool may_race = world->plan.durability == DURABILITY_FSYNC && prng_chance(&world->prng, 50);
-    world->access = may_race ? ACCESS_ALL : ACCESS_AUDITOR;
+    world->machines->access = may_race ? ACCESS_ALL : ACCESS_AUDITOR;
     actors_wake(world);
 }
 
@@ -209,11 +203,13 @@ static void disturb(struct director *director) {
         LIST_EACH(link, &world->connections) {
             if (!prng_chance(&world->prng, 15)) continue;
             connection_close(CONTAINER_OF(link, struct connection, link));
+            world->outcome.tallies.dropped_connections++;
         }
     }
     if (strikes(world, FAULT_CLOCK_JUMP, 3)) {
         world->wall_ms_max = MAX(world->wall_ms_max, clock_wall_ms(sim->host.clock));
         world->has_clock_jumped = true;
+        world->outcome.tallies.calendar_jumps++;
         int64_t jump_ms = prng_between(&world->prng, -CLOCK_JUMP_MS_MAX, CLOCK_JUMP_MS_MAX);
         sim->executor.wall_offset_ms = director->wall_offset_ms + jump_ms;
         world_trace(world, "the clock is off by %" PRId64 " ms", jump_ms);
@@ -228,6 +224,7 @@ static void disturb(struct director *director) {
         uint64_t spare = (uint64_t)prng_between(&world->prng, 0, 16) * DISK_BLOCK_BYTES;
         uint64_t capacity = sim_volume_used_bytes(sim->disk.volume) + spare;
         faults->capacity_bytes = faults->capacity_bytes == 0 ? capacity : 0;
+        world->outcome.tallies.disk_limits += faults->capacity_bytes != 0;
         world->has_had_disk_faults = true;
         world_trace(world, "the disk's limit is %" PRIu64, faults->capacity_bytes);
     }
@@ -241,7 +238,7 @@ static void run_episode(struct director *director) {
     while (world_now_ms(world) < end_ms && !is_interrupted(world)) {
         disturb(director);
         AUTO(writer) page = {0};
-        if (prng_chance(&world->prng, 10)) broker_write_metrics(world->broker, &page);
+        if (prng_chance(&world->prng, 10)) broker_write_metrics(world->machines->broker, &page);
         int64_t duration_ms = prng_between(&world->prng, 1, 50);
         (void)SIM_RUN_WITHIN(sim, duration_ms, is_interrupted(world));
     }
@@ -258,27 +255,11 @@ static void run_episode(struct director *director) {
     restart(director, choose_reboot(world));
 }
 
-/* An actor that has yet to do what this phase asks, or NULL. */
-static const char *find_laggard(const struct world *world) {
-    LIST_EACH(link, &world->actors) {
-        const struct actor *actor = CONTAINER_OF(link, struct actor, link);
-        if (actor->is_auditor && world->is_audit_due) return actor->name;
-        if (actor->is_auditor) continue;
-        if (world->phase != PHASE_CALM || actor->progress_count < 2) return actor->name;
-    }
-    return NULL;
-}
-
 static void run_phase(struct director *director, enum phase phase) {
     struct world *world = &director->world;
-    world_trace(world, "phase %d begins", phase);
-    world->phase = phase;
-    LIST_EACH(link, &world->actors) CONTAINER_OF(link, struct actor, link)->progress_count = 0;
-    int64_t end_ms = world_now_ms(world) + PATIENCE_MS;
-    while (!world_has_failed(world) && find_laggard(world) != NULL) {
+    for (phase_begin(world, phase); phase_goes_on(world);) {
         sim_host_run_for(world->sim, 5);
         if (world->sim->has_crashed) restart(director, choose_reboot(world));
-        EXPECT(world, world_now_ms(world) < end_ms, "%s makes no progress", find_laggard(world));
     }
 }
 
@@ -309,7 +290,10 @@ static void finish(struct director *director) {
     world->outcome.call_count = sim->disk.call_count;
     sim->disk.faults.capacity_bytes = sim->disk.faults.failures_per_million = 0;
     sim->disk.faults.crashing_call = sim->disk.faults.failing_call = 0;
-    run_phase(director, PHASE_CALM);
+    do {
+        run_phase(director, PHASE_CALM);
+    } while (world->outcome.tallies.requests < world->plan.request_count_min &&
+             !world_has_failed(world));
     run_phase(director, PHASE_ENDING);
     world->is_audit_due = true;
     run_phase(director, PHASE_FINAL);
@@ -320,7 +304,7 @@ static void finish(struct director *director) {
     if (world->plan.damages_a_byte) damage_a_byte(world);
     start_broker(director);
     run_phase(director, PHASE_FINAL);
-    for (size_t i = COUNT_OF(features);
+    for (size_t i = COUNT_OF(features) - 1;
          i-- > 0 && !world_has_failed(world) && !world->is_damaged;) {
         if (features[i]->conclude == NULL) continue;
         actor_start(world, "last-client", features[i]->conclude, NULL);
@@ -328,49 +312,27 @@ static void finish(struct director *director) {
     }
 }
 
-/* A failed CHECK or a sanitizer ends the process, which must still say which run it was. */
-static char last_words[128];
-
-static void say_last_words(void) {
-    if (write(STDERR_FILENO, last_words, strlen(last_words)) < 0) return;
-}
-
-static void on_abort(int number) {
-    say_last_words();
-}
-
-__attribute__((weak)) void __sanitizer_set_death_callback(void (*callback)(void));
-
-static void prepare_last_words(const struct plan *plan) {
-    (void)snprintf(last_words, sizeof last_words,
-                   "last run: seed %" PRIu64 ", failing call %" PRIu64 ", crashing call %" PRIu64
-                   "\n",
-                   plan->seed, plan->failing_call, plan->crashing_call);
-    CHECK(sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL) == 0);
-    if (__sanitizer_set_death_callback != NULL) __sanitizer_set_death_callback(say_last_words);
-}
-
 struct outcome simulation_run(const struct plan *plan) {
-    prepare_last_words(plan);
     struct director director = {0};
     struct world *world = &director.world;
     world_init(world, plan);
     director.wall_offset_ms = world->sim->executor.wall_offset_ms;
-    world->ledger = ledger_new(world);
-    actor_start(world, "auditor", audit_each_start, NULL)->is_auditor = true;
-    for (size_t i = 0; i < COUNT_OF(features); i++) {
-        if (features[i]->start != NULL) features[i]->start(world);
-    }
+    world->machines[world->machine_count++].sim = world->sim;
+    features_start(world, features);
 
     start_broker(&director);
-    for (int i = 0; i < plan->episode_count && !world_has_failed(world); i++)
+    for (int i = 0; !world_has_failed(world); i++) {
+        bool has_enough = world->outcome.tallies.requests >= plan->request_count_min / 2;
+        if (i >= plan->episode_count && has_enough) break;
         run_episode(&director);
+    }
     if (!world_has_failed(world)) finish(&director);
 
     world->phase = PHASE_OVER;
     stop_broker(world);
     actors_wake(world);
     SIM_RUN_UNTIL(world->sim, world->actors.count == 0);
+    world->outcome.tallies.failed_calls = world->sim->disk.failure_count;
     struct outcome outcome = world->outcome;
     ledger_free(world->ledger);
     world_deinit(world);

@@ -8,7 +8,7 @@
 
 enum { OBJECT_WAIT_MS = 30000 };
 
-static void choose_settings(struct world *world) {
+void tiering_choose_settings(struct world *world) {
     struct broker_settings *settings = &world->settings;
     struct prng *prng = &world->prng;
     settings->bucket_url = world->bucket->url;
@@ -49,16 +49,17 @@ static void start(struct world *world) {
     if (!world->plan.has_bucket) return;
     world->bucket = sim_bucket_new(world->sim, prng_next(&world->prng));
     world->bucket->page_keys_max = (size_t)1 << prng_between(&world->prng, 1, 6);
-    choose_settings(world);
+    tiering_choose_settings(world);
     if (world->plan.faults & FAULT_BUCKET) actor_start(world, "bucket", disturb, NULL);
 }
 
 /* Restore points upload the groups' offsets. */
 static bool holds_offsets(struct world *world, const char *key) {
-    if (world->access == ACCESS_NONE || world->settings.bucket_restore_point_interval_ms < 0) {
+    if (world->machines->access == ACCESS_NONE ||
+        world->settings.bucket_restore_point_interval_ms < 0) {
         return false;
     }
-    const struct services *services = broker_services(world->broker);
+    const struct services *services = broker_services(world->machines->broker);
     AUTO(topic) *topic = topics_find(services->topics, bytes_of(TOPIC_CONSUMER_OFFSETS));
     uint64_t blob_id = 0;
     uint64_t generation = 0;

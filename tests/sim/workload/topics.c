@@ -1,6 +1,7 @@
 #include "sim/workload/topics.h"
 
 #include "sim/workload/history.h"
+#include "sim/workload/steering.h"
 #include "sim/workload/writing.h"
 
 #include <stdlib.h>
@@ -42,6 +43,11 @@ static void check_listed(struct actor *actor, struct known_topic *topic,
     }
 }
 
+/* Only the broker in charge is sure to know of the latest changes. */
+static bool is_authoritative(const struct actor *actor, const void *reply) {
+    return reply != NULL && machine_is_in_charge(actor->world, actor->connection->machine);
+}
+
 static bool survey(struct actor *actor) {
     struct ledger *ledger = actor->world->ledger;
     size_t topic_count = ledger->topics.count;
@@ -51,7 +57,7 @@ static bool survey(struct actor *actor) {
     metadata_request_init(&request);
     request.topics.is_null = true;
     struct metadata_response *reply = actor_call(actor, API_METADATA, 12, &request);
-    if (reply == NULL) return false;
+    if (!is_authoritative(actor, reply)) return false;
     ARRAY_EACH(listed, &reply->topics) {
         if (listed->is_internal || is_fork(listed->name)) continue;
         struct known_topic *topic = find_listed(ledger, listed);
@@ -81,7 +87,7 @@ static bool audit_stamp(struct actor *actor, struct known_topic *topic) {
     struct describe_configs_request request = {.resources = {&resource, 1}};
     int64_t stamp_min = topic->stamp;
     struct describe_configs_response *reply = actor_call(actor, API_DESCRIBE_CONFIGS, 4, &request);
-    if (reply == NULL) return false;
+    if (!is_authoritative(actor, reply)) return false;
     const struct describe_configs_response_result *result = reply->results.items;
     if (!topic_accepts(actor, topic, "DescribeConfigs", result->error_code)) return false;
     struct bytes value = arena_copy(&actor->arena, result->configs.items[0].value);
@@ -102,11 +108,13 @@ static bool audit(struct actor *auditor) {
     return true;
 }
 
-/* A name is used again only when no request for the old topic can still be on its way. */
+/* A name is used again only when no request for the old topic can still be on its way.
+ * In a cluster that is never sure: a broker may not have heard of the deletion. */
 static struct bytes choose_name(struct actor *actor) {
     struct world *world = actor->world;
     struct ledger *ledger = world->ledger;
-    for (size_t i = ledger->topics.count; i-- > 0 && actor_chance(actor, 80);) {
+    for (size_t i = ledger->topics.count;
+         i-- > 0 && !world->plan.is_cluster && actor_chance(actor, 80);) {
         struct known_topic *old = ledger->topics.items[i];
         bool is_free = true;
         ARRAY_EACH(other, &ledger->topics) {

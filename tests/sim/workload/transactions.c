@@ -192,7 +192,7 @@ static void run_transaction(struct transactor *client, struct known_topic *lasti
 static void transact(struct actor *actor) {
     struct transactor client = {actor, {-1, .transactional_id = actor->name}, .must_init = true};
     client.uses_v2 = actor_chance(actor, 50);
-    client.timeout_ms = 150 << actor_between(actor, 0, 3);
+    client.timeout_ms = (actor->world->plan.is_cluster ? 400 : 150) << actor_between(actor, 0, 3);
     client.sender.version_min = client.uses_v2 ? PRODUCE_V2_VERSION_MIN : 3;
     client.sender.version_max = client.uses_v2 ? INT16_MAX : PRODUCE_V2_VERSION_MIN - 1;
     while (actor_next_round(actor)) {

@@ -1,7 +1,9 @@
 #include "sim/workload/world.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 void world_fail(struct world *world, const char *format, ...) {
     if (world_has_failed(world)) return;
@@ -72,7 +74,30 @@ static void choose_settings(struct world *world) {
     settings->offsets_topic_partition_count = (int32_t)prng_between(prng, 1, 3);
 }
 
+/* A failed CHECK or a sanitizer ends the process, which must still say which run it was. */
+static char last_words[128];
+
+static void say_last_words(void) {
+    if (write(STDERR_FILENO, last_words, strlen(last_words)) < 0) return;
+}
+
+static void on_abort(int number) {
+    say_last_words();
+}
+
+__attribute__((weak)) void __sanitizer_set_death_callback(void (*callback)(void));
+
+static void prepare_last_words(const struct plan *plan) {
+    (void)snprintf(last_words, sizeof last_words,
+                   "last run: seed %" PRIu64 ", failing call %" PRIu64 ", crashing call %" PRIu64
+                   "\n",
+                   plan->seed, plan->failing_call, plan->crashing_call);
+    CHECK(sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL) == 0);
+    if (__sanitizer_set_death_callback != NULL) __sanitizer_set_death_callback(say_last_words);
+}
+
 void world_init(struct world *world, const struct plan *plan) {
+    prepare_last_words(plan);
     const char *trace = getenv("SIM_TRACE");
     *world = (struct world){
         .plan = *plan,

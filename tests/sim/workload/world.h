@@ -1,5 +1,5 @@
 /* What the parts of one simulation share. To cover a new feature of the broker, write a file with
- * a `struct feature`, and list it in simulation.c. */
+ * a `struct feature`, and list it in simulation.c and cluster_simulation.c. */
 #pragma once
 
 #include "api/broker.h"
@@ -25,23 +25,37 @@ enum access {
     ACCESS_ALL,
 };
 
+enum { MACHINE_COUNT_MAX = 4 };
+
+/* Where a broker runs. */
+struct machine {
+    struct sim_host *sim;
+    struct broker *broker; /* Or NULL. */
+    enum access access;
+    int connection_count;
+    int borrow_count; /* Of calls that bypass the protocol. The broker stops only after them. */
+    uint32_t session; /* In a cluster, once it has started. */
+};
+
 struct world {
     struct plan plan;
     struct outcome outcome;
-    struct sim_host *sim;
+    struct sim_host *sim; /* The clients', and a single broker's too. */
     struct prng prng;
     struct arena arena; /* Lasts for the run. */
     struct broker_settings settings;
     bool is_traced;
 
     struct sim_bucket *bucket; /* Or NULL, as is the next. */
-    struct broker *broker;
-    enum access access;
-    int borrow_count; /* Of calls that bypass the protocol. The broker stops only after them. */
+    struct sim_etcd *etcd;
+    struct machine machines[MACHINE_COUNT_MAX];
+    size_t machine_count;
     struct list connections;
     struct list actors;
 
+    const struct feature *const *features;
     enum phase phase;
+    int64_t phase_began_ms;
     bool is_audit_due;
     bool has_had_disk_faults;
     bool has_had_bucket_faults;
@@ -71,6 +85,9 @@ struct feature {
 extern const struct feature tiering_feature, topics_feature, producers_feature, consumers_feature,
     removals_feature, commits_feature, classic_groups_feature, transactions_feature,
     consumer_groups_feature, history_feature, full_disk_feature;
+
+/* Has the brokers use `world->bucket`, evict at once and cache next to nothing. */
+void tiering_choose_settings(struct world *world);
 
 static inline uint64_t world_tick(struct world *world) {
     return ++world->tick;

@@ -8,6 +8,7 @@ const PATHS = {
   topics: "M3 7l9-4 9 4-9 4zM3 12l9 4 9-4M3 17l9 4 9-4",
   groups: `${circle(9, 8, 3.5)}M2.5 20c0-7 13-7 13 0M16 4.7c3.5 1 3.5 5.6 0 6.6M18.5 15c2 .8 3 2.5 3 5`,
   transactions: "M4 8h16l-4-4M20 16H4l4 4",
+  cluster: `${circle(12, 5.5, 2.5)}${circle(5.5, 18, 2.5)}${circle(18.5, 18, 2.5)}M10.8 7.8l-4.1 8M13.2 7.8l4.1 8M8 18h8`,
   snapshots: `M3 8h4l2-3h6l2 3h4v11H3z${circle(12, 13, 3.2)}`,
   security: "M12 3l8 3v6c0 4.5-3.5 7.5-8 9-4.5-1.5-8-4.5-8-9V6zM9 12l2 2 4-4",
   broker: "M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01",

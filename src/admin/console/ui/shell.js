@@ -13,6 +13,7 @@ export const SECTIONS = [
   { label: "Transactions", href: "#/transactions", icon: "transactions", key: "x" },
   { label: "Snapshots", href: "#/snapshots", icon: "snapshots", key: "s" },
   { label: "Access", href: "#/access", icon: "security", key: "a" },
+  { label: "Cluster", href: "#/cluster", icon: "cluster", key: "c" },
   { label: "Broker", href: "#/broker", icon: "broker", key: "b" },
 ];
 

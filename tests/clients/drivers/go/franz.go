@@ -12,7 +12,7 @@ func franzProduce(bootstrap, topic, codec string, records []record) {
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(),
 		"snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
-	producer := must(kgo.NewClient(kgo.SeedBrokers(bootstrap), kgo.DefaultProduceTopic(topic),
+	producer := must(kgo.NewClient(kgo.SeedBrokers(addresses(bootstrap)...), kgo.DefaultProduceTopic(topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(50*time.Millisecond),
 		kgo.ProducerBatchCompression(codecs[codec])))
 	defer producer.Close()
@@ -28,7 +28,7 @@ func franzProduce(bootstrap, topic, codec string, records []record) {
 }
 
 func franzConsume(bootstrap, topic, group string, count int) {
-	consumer := must(kgo.NewClient(kgo.SeedBrokers(bootstrap), kgo.ConsumeTopics(topic),
+	consumer := must(kgo.NewClient(kgo.SeedBrokers(addresses(bootstrap)...), kgo.ConsumeTopics(topic),
 		kgo.ConsumerGroup(group), kgo.DisableAutoCommit(), kgo.FetchMaxWait(100*time.Millisecond)))
 	defer consumer.Close()
 	for count > 0 {

@@ -9,8 +9,10 @@ import (
 
 func kafkaGoProduce(bootstrap, topic, codec string, records []record) {
 	writer := &kafka.Writer{
-		Addr: kafka.TCP(bootstrap), Topic: topic, RequiredAcks: kafka.RequireAll,
+		Addr: kafka.TCP(addresses(bootstrap)...), Topic: topic, RequiredAcks: kafka.RequireAll,
 		BatchTimeout: 50 * time.Millisecond,
+		// It learns of a new leader only by this timer, whose default can outlast its retries.
+		Transport: &kafka.Transport{MetadataTTL: 500 * time.Millisecond},
 		Balancer: kafka.BalancerFunc(func(message kafka.Message, _ ...int) int {
 			return message.WriterData.(int)
 		}),
@@ -30,7 +32,7 @@ func kafkaGoProduce(bootstrap, topic, codec string, records []record) {
 
 func kafkaGoConsume(bootstrap, topic, group string, count int) {
 	reader := kafka.NewReader(kafka.ReaderConfig{
-		Brokers: []string{bootstrap}, Topic: topic, GroupID: group, MaxWait: time.Second,
+		Brokers: addresses(bootstrap), Topic: topic, GroupID: group, MaxWait: time.Second,
 	})
 	var messages []kafka.Message
 	for range count {

@@ -93,3 +93,7 @@ func main() {
 		chosen.consume(arguments[0], arguments[1], arguments[2], must(strconv.Atoi(arguments[3])))
 	}
 }
+
+func addresses(bootstrap string) []string {
+	return strings.Split(bootstrap, ",")
+}

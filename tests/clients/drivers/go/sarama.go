@@ -15,7 +15,7 @@ func saramaProduce(bootstrap, topic, codec string, records []record) {
 	config.Producer.Return.Successes = true
 	config.Producer.Idempotent = true
 	config.Net.MaxOpenRequests = 1
-	producer := must(sarama.NewSyncProducer([]string{bootstrap}, config))
+	producer := must(sarama.NewSyncProducer(addresses(bootstrap), config))
 	var messages []*sarama.ProducerMessage
 	for _, each := range records {
 		message := &sarama.ProducerMessage{Topic: topic, Partition: each.partition,
@@ -66,7 +66,7 @@ func saramaConsume(bootstrap, topic, group string, count int) {
 	config := sarama.NewConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Metadata.Retry.Max = 100 // The first group waits for its coordinator.
-	consumer := must(sarama.NewConsumerGroup([]string{bootstrap}, group, config))
+	consumer := must(sarama.NewConsumerGroup(addresses(bootstrap), group, config))
 	running, finish := context.WithCancel(context.Background())
 	handler := &saramaHandler{remaining: count, finish: finish}
 	for running.Err() == nil {

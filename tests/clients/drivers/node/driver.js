@@ -25,7 +25,11 @@ async function produce(kafka, topic, codec) {
   const compression = { none: CompressionTypes.None, gzip: CompressionTypes.GZIP }[codec];
   const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
   await producer.connect();
-  await producer.send({ topic, compression, messages });
+  // A retry skips each broker that has answered, even if a failed partition has moved there.
+  for (const partition of new Set(messages.map((each) => each.partition))) {
+    const own = messages.filter((each) => each.partition === partition);
+    await producer.send({ topic, compression, messages: own });
+  }
   await producer.disconnect();
 }
 
@@ -41,10 +45,13 @@ async function consume(kafka, topic, groupId, count) {
     };
     consumer.run({ eachMessage }).catch(fail);
   });
+  // If it is stopped while it replaces its fetchers, as it does when brokers come or go, kafkajs
+  // spins for ever. Just after a fetch has begun it is not doing that.
+  await new Promise((finish) => consumer.on(consumer.events.FETCH_START, finish));
   await consumer.disconnect(); // Waits for the last batch's commit.
 }
 
 const [command, bootstrap, ...rest] = process.argv.slice(2);
 const logCreator = () => (entry) => console.error(entry.log);
-const kafka = new Kafka({ brokers: [bootstrap], logLevel: logLevel.WARN, logCreator });
+const kafka = new Kafka({ brokers: bootstrap.split(","), logLevel: logLevel.WARN, logCreator });
 ({ produce, consume })[command](kafka, ...rest);
