@@ -1,84 +1,41 @@
-"""The command line of ./dev bench. Brokers run one after another, so none disturbs the next."""
+"""Runs ./dev bench. Brokers run one after another, so none disturbs the next."""
 
 import argparse
-import os
 import shutil
 import signal
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from bench import compaction, driver, history, machine, probe, tiering, tls, workloads
+from bench import (
+    cluster,
+    compaction,
+    growth,
+    hard,
+    history,
+    limits,
+    machine,
+    probe,
+    soak,
+    tiering,
+    tls,
+    workloads,
+)
 from bench.driver import BenchError
-from bench.report import DURABLE_KAFKA, KAFKA, VARVE, Report, format_number, has_target
+from bench.options import check_options, chosen_workloads, parse_options
+from bench.report import DURABLE_KAFKA, KAFKA, VARVE, Report, format_number
+from bench.targets import ALL_TARGETS, TARGETS, has_target
 from tools import toolbox
-from tools.brokers import Broker, BrokerError, Kafka, Settings, Varve, varved_path
+from tools.brokers import Broker, BrokerError, Kafka, Settings, Varve
+from tools.etcd import EtcdError
 from tools.minio import MinioError
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_NAMES = (*workloads.NAMES, tls.NAME, *compaction.WORKLOADS, *tiering.WORKLOADS, *history.WORKLOADS)
-
-
-def _workload(text: str) -> str:
-    if text not in _NAMES:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(_NAMES)}")
-    return text
-
-
-def _setting(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
-    return key, value
-
-
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="./dev bench",
-        description="Measures Varve beside Apache Kafka. See docs/benchmarks.md.",
-    )
-    add = parser.add_argument
-    names = f"any of {', '.join(_NAMES)} (default: all but compaction, tiering and history)"
-    add("workloads", nargs="*", type=_workload, metavar="WORKLOAD", help=names)
-    add("--quick", action="store_true", help="a smoke run of seconds a workload; not a result")
-    only = parser.add_mutually_exclusive_group().add_argument
-    only("--varve-only", action="store_true", help="leave Kafka out, as for profiling")
-    only("--kafka-only", action="store_true", help="leave Varve out")
-    add("--varved", type=Path, default=varved_path(), metavar="FILE", help="the binary to measure")
-    add(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a setting for varved; may be repeated",
-    )
-    add(
-        "--dir",
-        type=Path,
-        default=toolbox.ROOT / "build",
-        help="a folder on the disk to measure (default: build)",
-    )
-    add("--json", type=Path, metavar="FILE", help="also write the report and every sample to FILE")
-    add("--markdown", action="store_true", help="print the report as Markdown")
-    return parser.parse_args()
-
-
-def check_options(options: argparse.Namespace) -> None:
-    """Refuses at once what would otherwise spoil a run minutes later."""
-    for program in [driver.PROGRAM] + ([] if options.kafka_only else [options.varved]):
-        if not program.is_file() or not os.access(program, os.X_OK):
-            raise BenchError(f"there is no program {program}")
-    for folder in [options.dir] + ([options.json.parent] if options.json else []):
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise BenchError(f"{folder} is not a folder that can be written to")
-    if options.json and options.json.is_dir():
-        raise BenchError(f"{options.json} is a folder, and --json needs a file")
-    if machine.file_system(options.dir) in ("tmpfs", "ramfs"):
-        raise BenchError(f"{options.dir} is in memory, where a sync is free; choose another --dir")
+# By default Kafka removes files a minute after it is done with them, amid some later workload.
+_KAFKA_SETTINGS: Settings = {"log.segment.delete.delay.ms": 1000, "log.initial.task.delay.ms": 1000}
 
 
 def say(text: str) -> None:
@@ -102,7 +59,7 @@ def temporary_broker(
         broker = Varve(folder, {**settings, **dict(options.set)}, binary=options.varved.resolve())
     else:
         flush = {"log.flush.interval.messages": 1} if name == DURABLE_KAFKA else {}
-        broker = Kafka(folder, {**settings, **flush})
+        broker = Kafka(folder, {**_KAFKA_SETTINGS, **settings, **flush})
     try:
         yield broker
     except (BenchError, OSError):
@@ -123,9 +80,9 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
         self._method = workloads.QUICK if options.quick else workloads.FULL
-        self._chosen = set(options.workloads or (*workloads.NAMES, tls.NAME))
+        self._chosen = chosen_workloads(options.workloads)
         self._began = time.monotonic()
-        self._report = Report(quick=options.quick)
+        self._report = Report(options.quick, ALL_TARGETS, TARGETS)
 
     def run(self) -> Report:
         options, report = self._options, self._report
@@ -148,15 +105,50 @@ class Benchmark:
         report.facts["Duration"] = f"{time.monotonic() - self._began:.0f} s"
         return report
 
+    def _new_broker(self, name: str, settings: Settings) -> AbstractContextManager[Broker]:
+        return temporary_broker(name, self._options, settings)
+
     def _measure(self, name: str) -> None:
         wanted = {each for each in self._chosen if has_target(name, each)}
         if wanted.intersection(workloads.NAMES):
             self._measure_loads(name, wanted)
         if tls.NAME in wanted:
-            with temporary_broker(name, self._options, {}) as broker:
+            with self._new_broker(name, {}) as broker:
                 self._record(name, tls.NAME, tls.bulk_tls(broker, self._method))
+        if limits.NAME in wanted:
+            with self._new_broker(name, {}) as broker:
+                self._record_sides(name, limits.NAME, limits.measure(broker, self._method))
+        if wanted.intersection(hard.LOADS):
+            self._measure_hard_loads(name, wanted)
+        self._measure_growth(name, wanted)
+        self._measure_features(name, wanted)
+
+    def _measure_hard_loads(self, name: str, wanted: set[str]) -> None:
+        with self._new_broker(name, hard.SETTINGS) as broker:
+            broker.start()
+            say(f"{name} has pid {broker.pid} and listens on {broker.bootstrap}")
+            for workload, measure in hard.LOADS.items():
+                if workload in wanted:
+                    self._record(name, workload, measure(broker, self._method))
+            broker.kill()  # This fails if it has crashed meanwhile.
+
+    def _measure_growth(self, name: str, wanted: set[str]) -> None:
+        options = self._options
+        method = growth.QUICK if options.quick else growth.FULL
+        for workload in growth.NAMES:
+            if workload in wanted:
+                self._record_sides(
+                    name, workload, growth.measure(workload, self._new_broker, method)
+                )
+        if soak.NAME in wanted:
+            minutes = options.soak_minutes or (0.25 if options.quick else 30)
+            self._report.notes.append(f"The soak ran for {minutes:g} minutes.")
+            with self._new_broker(name, soak.SETTINGS) as broker:
+                self._record_sides(name, soak.NAME, soak.measure(broker, 60 * minutes))
+
+    def _measure_features(self, name: str, wanted: set[str]) -> None:
         cases = compaction.Compaction(
-            lambda kind, settings: temporary_broker(kind, self._options, settings),
+            self._new_broker,
             compaction.QUICK if self._options.quick else compaction.FULL,
             self._report.notes,
         )
@@ -164,7 +156,7 @@ class Benchmark:
             if workload in wanted:
                 self._record_sides(name, workload, measure(cases, name))
         tiered = tiering.Tiering(
-            lambda kind, settings: temporary_broker(kind, self._options, settings),
+            self._new_broker,
             tiering.QUICK if self._options.quick else tiering.FULL,
             self._options.dir,
             self._report.notes,
@@ -173,7 +165,7 @@ class Benchmark:
             if workload in wanted:
                 self._record_sides(name, workload, measure_tiered(tiered))
         versioned = history.History(
-            lambda kind, settings: temporary_broker(kind, self._options, settings),
+            self._new_broker,
             history.QUICK if self._options.quick else history.FULL,
             self._options.dir,
             self._report.notes,
@@ -181,6 +173,13 @@ class Benchmark:
         for workload, measure_history in history.WORKLOADS.items():
             if workload in wanted:
                 self._record_sides(name, workload, measure_history(versioned))
+        if cluster.NAME in wanted:
+            options = self._options
+            method = cluster.QUICK if options.quick else cluster.FULL
+            samples = cluster.measure(
+                method, options.dir, options.varved.resolve(), dict(options.set)
+            )
+            self._record_sides(name, cluster.NAME, samples)
 
     def _record_sides(self, name: str, workload: str, samples: compaction.Samples) -> None:
         say(f"[{time.monotonic() - self._began:3.0f} s] {name}: {workload}")
@@ -189,7 +188,7 @@ class Benchmark:
             say(f"        {side} {figure} {format_number(value)}")
 
     def _measure_loads(self, name: str, wanted: set[str]) -> None:
-        with temporary_broker(name, self._options, {}) as broker:
+        with self._new_broker(name, {}) as broker:
             if "start" in wanted:
                 self._record(name, "start", workloads.start(broker, self._method))
             else:
@@ -225,6 +224,7 @@ def main() -> int:
         signal.signal(number, interrupt)
     try:
         check_options(options)
+        machine.raise_open_file_limit()
         report = Benchmark(options).run()
         print(report.as_markdown() if options.markdown else report.as_text(), end="")
         if options.json:
@@ -232,7 +232,7 @@ def main() -> int:
     except KeyboardInterrupt:
         say("bench: interrupted")
         return 128 + signal.SIGINT
-    except (BenchError, BrokerError, MinioError, toolbox.ToolboxError, OSError) as error:
+    except (BenchError, BrokerError, EtcdError, MinioError, toolbox.ToolboxError, OSError) as error:
         say(f"bench: {error}")
         return 1
     return 0

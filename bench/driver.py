@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from bench import machine
 from tools import toolbox
 from tools.brokers import Broker, tied_to_caller
 
@@ -32,6 +33,8 @@ class Shape:
     record_bytes: int
     write_records: int = 1
     rate: int = 1
+    consumers: int = 1
+    is_compressible: bool = False
     is_java: bool = False  # Then JavaLoad.java runs it, on Kafka's own client.
 
     def program(self) -> list[str]:
@@ -48,6 +51,8 @@ class Shape:
             f"--record-bytes={self.record_bytes}",
             f"--write-records={self.write_records}",
             f"--rate={self.rate}",
+            *([f"--consumers={self.consumers}"] if self.consumers != 1 else []),
+            *(["--compressible"] if self.is_compressible else []),
             self.pattern,
         ]
 
@@ -58,13 +63,20 @@ class Usage:
 
     cpu_s: float
     written_bytes: int
+    read_bytes: int  # From the disk, so not from the page cache.
 
     @staticmethod
     def of(broker: Broker) -> "Usage":
-        return Usage(broker.cpu_seconds(), broker.written_bytes())
+        return Usage(
+            machine.cpu_seconds(broker.pid), broker.written_bytes(), machine.read_bytes(broker.pid)
+        )
 
     def since(self, earlier: "Usage") -> "Usage":
-        return Usage(self.cpu_s - earlier.cpu_s, self.written_bytes - earlier.written_bytes)
+        return Usage(
+            self.cpu_s - earlier.cpu_s,
+            self.written_bytes - earlier.written_bytes,
+            self.read_bytes - earlier.read_bytes,
+        )
 
 
 def usage_when_quiet(broker: Broker) -> Usage:

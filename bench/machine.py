@@ -1,12 +1,16 @@
-"""Describes the machine, and puts it in the same state before each run."""
+"""Describes the machine, reads its counters, and puts it in the same state before each run."""
 
 import mmap
 import os
 import platform
+import resource
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from tools import toolbox
+from tools.brokers import Broker
 
 
 def file_system(folder: Path) -> str:
@@ -36,6 +40,37 @@ def touch_memory(size_bytes: int) -> None:
     size_bytes = min(size_bytes, _memory_bytes("MemAvailable") // 2)
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
     mmap.mmap(-1, size_bytes, flags=flags).close()
+
+
+def drop_from_page_cache(folder: Path) -> None:
+    """Drops the clean pages of the files below a folder, and no others."""
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def raise_open_file_limit() -> None:
+    """Children inherit it. A thousand clients need eight descriptors each."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+
+
+def cpu_seconds(pid: int) -> float:
+    """Reads a process's CPU clock. /proc counts in ticks, too coarse for an idle broker."""
+    return time.clock_gettime(~pid << 3 | 2)  # The number that clock_getcpuclockid(3) gives.
+
+
+def read_bytes(pid: int) -> int:
+    return int(_proc_field(f"{pid}/io", "read_bytes"))
+
+
+def log_bytes(broker: Broker) -> int:
+    """Returns the disk space of a broker's files, without Varve's journal, which is reused."""
+    total_bytes = 0
+    for path in broker.data_dir.rglob("*"):
+        with suppress(FileNotFoundError):
+            total_bytes += 0 if path.parent.name == "journal" else path.stat().st_blocks * 512
+    return total_bytes
 
 
 def _memory_bytes(field: str) -> int:

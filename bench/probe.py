@@ -10,12 +10,18 @@ _API_VERSIONS = 18
 _TRANSACTION_KEYS = frozenset({22, 24, 26})  # InitProducerId, AddPartitionsToTxn and EndTxn.
 
 
+def connect(broker: Broker) -> socket.socket:
+    return socket.create_connection((broker.host, broker.port), timeout=60)
+
+
 def api_keys(broker: Broker) -> set[int]:
+    with connect(broker) as connection:
+        return ask_api_keys(broker, connection)
+
+
+def ask_api_keys(broker: Broker, connection: socket.socket) -> set[int]:
     """Sends ApiVersions, version 0, and returns the keys in the answer."""
-    with (
-        socket.create_connection((broker.host, broker.port), timeout=60) as connection,
-        connection.makefile("rb") as answer,
-    ):
+    with connection.makefile("rb") as answer:
         connection.sendall(struct.pack(">ihhih", 10, _API_VERSIONS, 0, 1, -1))
         try:
             _size, _correlation, error, count = struct.unpack(">iihi", answer.read(14))

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from bench import machine, probe
-from bench.driver import Shape, Usage, run_load, usage_when_quiet
+from bench.driver import BenchError, Shape, Usage, run_load, usage_when_quiet
 from tools.brokers import Broker, Kafka
 
 Samples = Iterator[tuple[str, float]]
 
 MIB = 2**20
+_REMOVAL_WAIT_S_MAX = 120
 
 BULK = Shape("bulk", producers=1, partitions=16, record_bytes=1000)
 STEADY = Shape("paced", producers=50, partitions=100, record_bytes=200, rate=5000)
@@ -34,9 +35,17 @@ class Method:
     idle_ms: int
     bulk_records: int
     touch_bytes: int
+    group_count: int
 
     def warm_up_ms(self, broker: Broker) -> int:
         return self.kafka_warm_up_ms if isinstance(broker, Kafka) else self.varve_warm_up_ms
+
+    def after_bulk(self) -> "Method":
+        """A virtual disk stalls for a while after gigabytes of writes, or of freed memory.
+
+        Kafka's warm-up outlasts that. So must Varve's, or only its runs would meet the stalls.
+        """
+        return replace(self, varve_warm_up_ms=self.kafka_warm_up_ms)
 
 
 FULL = Method(
@@ -47,6 +56,7 @@ FULL = Method(
     idle_ms=1000,
     bulk_records=1_000_000,
     touch_bytes=3072 * MIB,
+    group_count=1000,
 )
 QUICK = Method(
     run_count=1,
@@ -56,6 +66,7 @@ QUICK = Method(
     idle_ms=200,
     bulk_records=100_000,
     touch_bytes=256 * MIB,
+    group_count=100,
 )
 
 
@@ -85,12 +96,24 @@ def restart(broker: Broker) -> Samples:
 
 
 def _warm_up_bulk(broker: Broker, method: Method, *options: str) -> None:
-    # The topic is deleted, so that every broker holds the same bulk data at its restart.
+    # The topic is deleted, so that Kafka's longer warm-up adds nothing to its restart.
     with run_load(broker, "bulk-warm-up", BULK, "--delete-topic", *options) as load:
         deadline = time.monotonic() + method.warm_up_ms(broker) / 1000
         while time.monotonic() < deadline:
             load.step("produce", method.bulk_records // 4)
             load.step("fetch")
+    # Kafka removes the files later. To free so many blocks must not slow a timed run.
+    deadline = time.monotonic() + _REMOVAL_WAIT_S_MAX
+    while any(broker.data_dir.glob("bulk-warm-up-*")):
+        if time.monotonic() > deadline:
+            raise BenchError(f"{broker.name} has not removed the files of a deleted topic")
+        time.sleep(0.1)
+
+
+def prepare_bulk_run(broker: Broker, method: Method) -> None:
+    os.sync()  # Or the kernel would write the last run's pages out during this one.
+    usage_when_quiet(broker)
+    machine.touch_memory(method.touch_bytes)
 
 
 def bulk(broker: Broker, method: Method, *options: str) -> Samples:
@@ -99,9 +122,7 @@ def bulk(broker: Broker, method: Method, *options: str) -> Samples:
     size_bytes = method.bulk_records * BULK.record_bytes
     with run_load(broker, "bulk", BULK, *options) as load:
         for _ in range(method.run_count):
-            os.sync()  # Or the kernel would write the last run's pages out during this one.
-            usage_when_quiet(broker)
-            machine.touch_memory(method.touch_bytes)
+            prepare_bulk_run(broker, method)
             for verb, amount in (("produce", method.bulk_records), ("fetch", 0)):
                 before = Usage.of(broker)
                 answer = load.step(verb, amount)
@@ -112,7 +133,7 @@ def bulk(broker: Broker, method: Method, *options: str) -> Samples:
                     yield "bulk_disk_bytes_per_byte", spent.written_bytes / size_bytes
 
 
-def _timed_runs(
+def timed_runs(
     broker: Broker, method: Method, topic: str, shape: Shape
 ) -> Iterator[tuple[dict[str, float], Usage]]:
     os.sync()
@@ -126,7 +147,7 @@ def _timed_runs(
 
 
 def steady(broker: Broker, method: Method) -> Samples:
-    for answer, spent in _timed_runs(broker, method, "steady", STEADY):
+    for answer, spent in timed_runs(broker, method.after_bulk(), "steady", STEADY):
         yield "steady_cpu_us_per_record", spent.cpu_s * 1e6 / answer["records"]
         yield "steady_p50_ms", answer["p50_ms"]
         yield "steady_p99_ms", answer["p99_ms"]
@@ -134,7 +155,7 @@ def steady(broker: Broker, method: Method) -> Samples:
 
 def _rate_of_writes(topic: str, shape: Shape, figure: str) -> Callable[[Broker, Method], Samples]:
     def workload(broker: Broker, method: Method) -> Samples:
-        for answer, _ in _timed_runs(broker, method, topic, shape):
+        for answer, _ in timed_runs(broker, method, topic, shape):
             yield figure, answer["writes"] / answer["seconds"]
 
     return workload

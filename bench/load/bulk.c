@@ -1,7 +1,7 @@
-/* One producer writes as fast as it can, in full batches. Later one consumer reads it all.
+/* One producer writes as fast as it can, in full batches. Later each consumer reads it all.
  * Steps: "produce RECORDS" and "fetch 0". */
+#include "audience.h"
 #include "base/mem.h"
-#include "consumer.h"
 #include "fleet.h"
 
 #include <inttypes.h>
@@ -17,7 +17,7 @@ static const char *const bulk_tuning[] = {
 
 struct bulk {
     struct fleet fleet;
-    struct consumer *consumer;
+    struct audience *audience;
 };
 
 static void produce_records(struct bulk *bulk, uint64_t count) {
@@ -31,10 +31,10 @@ static void *bulk_open(const struct load_shape *shape) {
     if (shape->producer_count != 1) load_fail("the bulk pattern has one producer");
     struct bulk *bulk = MEM_NEW(struct bulk);
     fleet_open(&bulk->fleet, shape, &(struct fleet_options){.tuning = bulk_tuning});
-    bulk->consumer = consumer_open(shape, bulk->fleet.ledger);
-    consumer_start(bulk->consumer);
-    consumer_catch_up(bulk->consumer);
-    consumer_stop(bulk->consumer);
+    bulk->audience = audience_open(shape, bulk->fleet.ledger);
+    audience_start(bulk->audience);
+    audience_catch_up(bulk->audience);
+    audience_stop(bulk->audience);
     return bulk;
 }
 
@@ -47,10 +47,10 @@ static void bulk_step(void *state, const char *verb, uint64_t amount) {
         produce_records(bulk, count);
         seconds = load_seconds_since(start_ns);
     } else if (strcmp(verb, "fetch") == 0) {
-        consumer_start(bulk->consumer);
-        count = consumer_catch_up(bulk->consumer);
+        audience_start(bulk->audience);
+        count = audience_catch_up(bulk->audience);
         seconds = load_seconds_since(start_ns);
-        consumer_stop(bulk->consumer);
+        audience_stop(bulk->audience);
     } else {
         load_fail("the bulk pattern has no step \"%s\"", verb);
     }
@@ -59,10 +59,10 @@ static void bulk_step(void *state, const char *verb, uint64_t amount) {
 
 static void bulk_close(void *state) {
     struct bulk *bulk = state;
-    consumer_start(bulk->consumer);
-    consumer_catch_up(bulk->consumer);
-    consumer_stop(bulk->consumer);
-    consumer_close(bulk->consumer);
+    audience_start(bulk->audience);
+    audience_catch_up(bulk->audience);
+    audience_stop(bulk->audience);
+    audience_close(bulk->audience);
     fleet_close(&bulk->fleet);
     mem_free(bulk);
 }

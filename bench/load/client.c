@@ -151,6 +151,11 @@ void client_create_topic(const struct load_shape *shape) {
     rd_kafka_NewTopic_t *description =
         rd_kafka_NewTopic_new(shape->topic, (int)shape->partition_count, 1, cause, sizeof(cause));
     if (description == NULL) load_fail("create topic %s: %s", shape->topic, cause);
+    for (size_t i = 0; i < shape->topic_settings.count; i++) {
+        char key[TEXT_BYTES_MAX];
+        const char *value = split_setting(shape->topic_settings.items[i], key);
+        rd_kafka_NewTopic_set_config(description, key, value);
+    }
     rd_kafka_CreateTopics(client, &description, 1, NULL, answers);
     await_admin_answer(shape, answers, "create");
     rd_kafka_NewTopic_destroy(description);
@@ -160,6 +165,21 @@ void client_create_topic(const struct load_shape *shape) {
     await_partitions(shape, client);
     rd_kafka_topic_destroy(topic);
     rd_kafka_destroy(client);
+}
+
+uint64_t client_count_expired(const struct load_shape *shape, rd_kafka_t *client) {
+    uint64_t count = 0;
+    for (uint32_t partition = 0; partition < shape->partition_count; partition++) {
+        int64_t start = 0;
+        int64_t end = 0;
+        rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
+            client, shape->topic, (int32_t)partition, &start, &end, LOAD_TIMEOUT_MS);
+        if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+            load_fail("list offsets of partition %d: %s", (int)partition, rd_kafka_err2str(code));
+        }
+        count += (uint64_t)start;
+    }
+    return count;
 }
 
 void client_configure_topic(const struct load_shape *shape, const char *const *configs) {

@@ -21,6 +21,7 @@ static const char *const consumer_tuning[] = {
 struct consumer {
     const struct load_shape *shape;
     struct ledger *ledger;
+    struct checklist *checklist;
     rd_kafka_t *client;
     rd_kafka_topic_t *topic;
     rd_kafka_queue_t *queue;
@@ -37,6 +38,7 @@ struct consumer *consumer_open(const struct load_shape *shape, struct ledger *le
     *consumer = (struct consumer){
         .shape = shape,
         .ledger = ledger,
+        .checklist = ledger_checklist_new(ledger),
         .client = client,
         .topic = client_open_topic(shape, client),
         .queue = rd_kafka_queue_new(client),
@@ -50,6 +52,7 @@ void consumer_close(struct consumer *consumer) {
     rd_kafka_queue_destroy(consumer->queue);
     rd_kafka_topic_destroy(consumer->topic);
     rd_kafka_destroy(consumer->client);
+    ledger_checklist_free(consumer->checklist);
     mem_free(consumer->next_offsets);
     mem_free(consumer);
 }
@@ -79,7 +82,8 @@ static void receive_record(rd_kafka_message_t *message, void *context) {
                   rd_kafka_message_errstr(message));
     }
     uint32_t partition = (uint32_t)message->partition;
-    uint64_t issued_ns = ledger_check(consumer->ledger, partition, message->payload, message->len);
+    uint64_t issued_ns =
+        ledger_check(consumer->checklist, partition, message->payload, message->len);
     if (consumer->read_count == consumer->wanted_count) {
         load_fail("partition %" PRIu32 " returned more records than were sent", partition);
     }
@@ -108,6 +112,6 @@ void consumer_read(struct consumer *consumer, uint64_t count, uint64_t *latencie
 uint64_t consumer_catch_up(struct consumer *consumer) {
     uint64_t count = ledger_issued_count(consumer->ledger) - consumer->read_count;
     consumer_read(consumer, count, NULL);
-    ledger_check_complete(consumer->ledger);
+    ledger_check_complete(consumer->checklist);
     return count;
 }

@@ -1,6 +1,6 @@
 /* A workload's topic, its producers, and the ledger of what they sent.
- * Producers are idempotent, with acks=all and no compression. Each has its own connection. One
- * thread at a time may use a producer. */
+ * Producers are idempotent, with acks=all, and compress only if a client setting says so. Each has
+ * its own connection. One thread at a time may use a producer. */
 #pragma once
 
 #include "client.h"

@@ -20,10 +20,13 @@ struct load_shape {
     const char *topic;
     uint32_t partition_count;
     uint32_t producer_count;
+    uint32_t consumer_count; /* Each reads every record. In the groups pattern, each is a group. */
     uint32_t record_bytes;
     uint32_t write_record_count; /* Records that a waiting producer sends before it waits. */
     uint32_t records_per_second; /* Of all producers together, where the rate is fixed. */
     struct load_settings client_settings;
+    struct load_settings topic_settings;
+    bool compressible; /* Values are text, not random bytes. */
     bool delete_topic; /* At the end, once all of it has been read back. */
 };
 
@@ -37,6 +40,7 @@ struct load_pattern {
 };
 
 extern const struct load_pattern bulk_pattern;
+extern const struct load_pattern groups_pattern;
 extern const struct load_pattern keyed_pattern;
 extern const struct load_pattern paced_pattern;
 extern const struct load_pattern waiting_pattern;

@@ -16,11 +16,13 @@
 
 static const char usage[] =
     "usage: varve-load --bootstrap HOST:PORT --topic NAME [--partitions N] [--producers N]\n"
-    "    [--record-bytes N] [--write-records N] [--rate N] [--client-setting KEY=VALUE]...\n"
-    "    [--delete-topic] bulk|paced|waiting|transaction|keyed";
+    "    [--consumers N] [--record-bytes N] [--write-records N] [--rate N] [--compressible]\n"
+    "    [--client-setting KEY=VALUE]... [--topic-setting KEY=VALUE]... [--delete-topic]\n"
+    "    bulk|paced|waiting|transaction|keyed|groups";
 
 static const struct load_pattern *const patterns[] = {
-    &bulk_pattern, &paced_pattern, &waiting_pattern, &transaction_pattern, &keyed_pattern, NULL,
+    &bulk_pattern,   &paced_pattern, &waiting_pattern, &transaction_pattern, &keyed_pattern,
+    &groups_pattern, NULL,
 };
 
 static const struct option options[] = {
@@ -28,10 +30,13 @@ static const struct option options[] = {
     {"topic", required_argument, NULL, 't'},
     {"partitions", required_argument, NULL, 'p'},
     {"producers", required_argument, NULL, 'n'},
+    {"consumers", required_argument, NULL, 'c'},
     {"record-bytes", required_argument, NULL, 's'},
     {"write-records", required_argument, NULL, 'w'},
     {"rate", required_argument, NULL, 'r'},
     {"client-setting", required_argument, NULL, 'C'},
+    {"topic-setting", required_argument, NULL, 'T'},
+    {"compressible", no_argument, NULL, 'Z'},
     {"delete-topic", no_argument, NULL, 'D'},
     {0},
 };
@@ -49,7 +54,7 @@ static uint32_t parse_count(const char *name, const char *text, uint32_t min, ui
 
 static void add_setting(struct load_settings *settings, const char *setting) {
     if (settings->count == LOAD_SETTING_COUNT_MAX) {
-        load_fail("more than %d client settings", LOAD_SETTING_COUNT_MAX);
+        load_fail("more than %d settings of one kind", LOAD_SETTING_COUNT_MAX);
     }
     settings->items[settings->count++] = setting;
 }
@@ -60,6 +65,7 @@ static void apply_option(struct load_shape *shape, int option, const char *text)
     case 't': shape->topic = text; break;
     case 'p': shape->partition_count = parse_count("--partitions", text, 1, 100000); break;
     case 'n': shape->producer_count = parse_count("--producers", text, 1, 1000); break;
+    case 'c': shape->consumer_count = parse_count("--consumers", text, 1, 10000); break;
     case 'w': shape->write_record_count = parse_count("--write-records", text, 1, 100000); break;
     case 'r': shape->records_per_second = parse_count("--rate", text, 1, 1000000); break;
     case 's':
@@ -67,6 +73,8 @@ static void apply_option(struct load_shape *shape, int option, const char *text)
             parse_count("--record-bytes", text, LEDGER_RECORD_BYTES_MIN, LEDGER_RECORD_BYTES_MAX);
         break;
     case 'C': add_setting(&shape->client_settings, text); break;
+    case 'T': add_setting(&shape->topic_settings, text); break;
+    case 'Z': shape->compressible = true; break;
     case 'D': shape->delete_topic = true; break;
     default: load_fail("%s", usage);
     }
@@ -100,6 +108,7 @@ static void run_steps(const struct load_pattern *pattern, void *state) {
 int main(int argc, char **argv) {
     struct load_shape shape = {.partition_count = 1,
                                .producer_count = 1,
+                               .consumer_count = 1,
                                .record_bytes = 1000,
                                .write_record_count = 1,
                                .records_per_second = 1000};
