@@ -9,6 +9,8 @@ A broker dies with the thread that started it, so an interrupted run leaves noth
 """
 
 import base64
+import fcntl
+import functools
 import http.client
 import os
 import random
@@ -41,14 +43,25 @@ class BrokerError(Exception):
     """A broker did not start, ended badly, or logged a sanitizer's report."""
 
 
+@functools.cache
+def _port_locks() -> int:
+    """A process holds the byte at each of its ports' numbers, until it ends."""
+    toolbox.cache_dir().mkdir(parents=True, exist_ok=True)
+    return os.open(toolbox.cache_dir() / "ports.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+
 def free_port() -> int:
-    """Returns an unused port below the ephemeral range, where no client takes it in a restart."""
+    """Returns an unused port that neither a client nor a parallel test takes in a restart.
+
+    So it is below the ephemeral range, and locked.
+    """
     while True:
         port = random.SystemRandom().randrange(10_000, 32_000)
         if port in _ports_given:
             continue
         with socket.socket() as probe:
             try:
+                fcntl.lockf(_port_locks(), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
                 probe.bind((LOOPBACK, port))
             except OSError:
                 continue

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
-from tools.brokers import BrokerError, Varve
+from tools.brokers import BrokerError, Varve, free_port
+from tools.toolbox import ROOT
 
 # Answers /ready as varved does, and runs ON_TERM on SIGTERM.
 FAKE = """#!{python}
@@ -73,3 +75,11 @@ def test_a_failed_start_shows_the_log(tmp_path):
     broker = fake_broker(tmp_path, text="#!/bin/sh\necho the reason; exit 1")
     with pytest.raises(BrokerError, match=r"(?s)status 1.*the reason"):
         broker.start()
+
+
+def test_two_processes_are_never_given_the_same_port():
+    """A port is unbound until its broker starts, and during a restart."""
+    own = {free_port() for _ in range(600)}
+    script = "from tools.brokers import free_port; print(*(free_port() for _ in range(600)))"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT)
+    assert len(own | set(map(int, printed.split()))) == 1200
