@@ -17,7 +17,7 @@ from tests.clients.support import IS_FULL, seeded_random, wait_until
 from tests.clients.support.batches import Record, batch
 from tests.clients.support.raw import Connection, produce_fields
 from tests.cluster.support import create_topic, lose, read_records
-from tests.cluster.support.history import History, Write, check, value_of
+from tests.cluster.support.history import History, Write, check, durable_writes, value_of
 from tests.cluster.support.workload import Workload
 from tools.etcd import Etcd
 from tools.fault_proxy import FaultProxy, Reply
@@ -147,7 +147,8 @@ def test_clients_see_no_fault_in_the_log(open_cluster, new_folder):
             assert workload.finish() == {}
         history = workload.history
         print(f"{dict(counts)}: {len(history.writes)} writes", end=", ")
-        print(len(history.transactions), "transactions")
+        print(len(history.transactions), "transactions", end=", ")
+        print(sum(each.offset is None for each in durable_writes(history)), "without an offset")
         assert {each.is_committed for each in history.transactions} == {True, False}
 
 

@@ -65,7 +65,8 @@ def _writes(history, log):
     counts = Counter(value for records in log.values() for _, value in records)
     yield from (("doubled write", value) for value, count in counts.items() if count > 1)
     places = {(partition, *record) for partition, records in log.items() for record in records}
-    # librdkafka can acknowledge a write without its offset. Any in its partition will then do.
+    # If a batch gets an error and the next is accepted, librdkafka takes the first as stored, and
+    # acknowledges it without an offset. Any in its partition will then do.
     places |= {(partition, None, value) for partition, _, value in places}
     for each in durable_writes(history):
         if (each.partition, each.offset, each.value) not in places:
