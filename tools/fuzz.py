@@ -64,7 +64,9 @@ def main() -> int:
         parser.error(f"there is no target {unknown[0]}; the targets are: {' '.join(listed)}")
     if seconds == 0:
         parser.error("SECONDS must be above 0")
-    seed = int(os.environ.get("TEST_SEED") or int.from_bytes(os.urandom(3), "big") + 1)
+    is_fixed = arguments.brief and os.environ.get("TEST_FULL") != "1"
+    fresh_seed = int.from_bytes(os.urandom(3), "big") + 1
+    seed = int(os.environ.get("TEST_SEED") or (1 if is_fixed else fresh_seed))
     print(f"TEST_SEED={seed}", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         limit = None if arguments.brief else seconds

@@ -1,15 +1,13 @@
 """Runs the two sides that the tests compare: Varve's probe, and Kafka's own classes."""
 
 import json
-import os
-import random
 import subprocess
 from pathlib import Path
 
+from tests.clients.support import choose_seed
 from tools import toolbox
 
-SEED = int(os.environ.get("TEST_SEED") or random.getrandbits(63)) % 2**63
-IS_FULL = os.environ.get("TEST_FULL") == "1"
+SEED = choose_seed() % 2**63
 
 CURRENT_KAFKA = (
     f"org.apache.kafka:kafka-group-coordinator:{toolbox.KAFKA_VERSION}",

@@ -3,7 +3,9 @@
 import json
 
 import pytest
-from programs import IS_FULL, SEED, oracle, probe
+from programs import SEED, oracle, probe
+
+from tests.clients.support import IS_FULL
 
 CODECS = range(5)
 HORIZON = 1_800_000_000_000

@@ -4,7 +4,9 @@ import json
 from collections import defaultdict
 
 import pytest
-from programs import CURRENT_KAFKA, IS_FULL, OLDER_KAFKA, SEED, oracle, probe
+from programs import CURRENT_KAFKA, OLDER_KAFKA, SEED, oracle, probe
+
+from tests.clients.support import IS_FULL
 
 SAMPLE_COUNT = 200 if IS_FULL else 12
 TYPES = {

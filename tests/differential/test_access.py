@@ -1,12 +1,11 @@
 """Varve and a Kafka with its StandardAuthorizer permit, refuse and hide the same things."""
 
 import os
-import random
 from types import SimpleNamespace
 
 import pytest
 
-from tests.clients.support import IS_FULL
+from tests.clients.support import IS_FULL, choose_seed
 from tests.clients.support.raw import Error
 from tests.differential.access import AccessPair, Management, Permissions
 from tests.differential.brokers import KAFKA_SETTINGS, VARVE_SETTINGS, QuickKafka
@@ -63,8 +62,7 @@ def pair(guarded_kafka, new_broker, shared_settings):
 @pytest.mark.parametrize("kind", _REQUEST_COUNTS, ids=lambda kind: kind.__name__.lower())
 def test_answers_agree_under_acls(pair, kind):
     replayed = os.environ.get("TEST_SEED")
-    first_seed = int(replayed or (random.SystemRandom().getrandbits(32) if IS_FULL else 1))
-    if reports := _run(pair, kind, first_seed, _REQUEST_COUNTS[kind][IS_FULL]):
+    if reports := _run(pair, kind, choose_seed(), _REQUEST_COUNTS[kind][IS_FULL]):
         pytest.fail("\n".join(reports), pytrace=False)
     if replayed:
         return

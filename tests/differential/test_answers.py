@@ -3,11 +3,10 @@
 import contextlib
 import itertools
 import os
-import random
 
 import pytest
 
-from tests.clients.support import IS_FULL
+from tests.clients.support import IS_FULL, choose_seed
 from tests.clients.support.raw import Error
 from tests.differential import messages, report
 from tests.differential.brokers import VARVE_SETTINGS
@@ -93,12 +92,10 @@ def _run(pair, kind, first_seed, request_count):
 @pytest.mark.timeout(3600 if IS_FULL else 600)
 @pytest.mark.parametrize("kind", _REQUEST_COUNTS, ids=lambda kind: kind.__name__.lower())
 def test_answers_agree(kafka, varve, kind):
-    # The short form is the same each time, so that it fails only for what a change has done.
-    first_seed = random.SystemRandom().getrandbits(32) if IS_FULL else 1
     replayed = os.environ.get("TEST_SEED")
     request_count = _REQUEST_COUNTS[kind] // (1 if IS_FULL else _SHORT_FORM_DIVISOR)
     with contextlib.closing(Pair(kafka, varve)) as pair:
-        if reports := _run(pair, kind, int(replayed or first_seed), request_count):
+        if reports := _run(pair, kind, choose_seed(), request_count):
             pytest.fail("\n".join(reports), pytrace=False)
         assert replayed or _REFUSALS[kind] <= pair.errors.keys()
 

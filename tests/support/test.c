@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+static bool is_full(void) {
+    const char *full = getenv("TEST_FULL");
+    return full != NULL && strcmp(full, "1") == 0;
+}
+
 uint64_t test_seed(void) {
     static bool is_chosen;
     static uint64_t seed;
@@ -11,6 +16,8 @@ uint64_t test_seed(void) {
     const char *given = getenv("TEST_SEED");
     if (given != NULL) {
         seed = strtoull(given, NULL, 10);
+    } else if (!is_full()) {
+        seed = 1;
     } else {
         uint32_t fresh = 0;
         CHECK(getrandom(&fresh, sizeof fresh, 0) == sizeof fresh);
@@ -22,8 +29,7 @@ uint64_t test_seed(void) {
 }
 
 int test_size(int short_form, int long_form) {
-    const char *full = getenv("TEST_FULL");
-    return full != NULL && strcmp(full, "1") == 0 ? long_form : short_form;
+    return is_full() ? long_form : short_form;
 }
 
 /* SplitMix64. */

@@ -9,7 +9,8 @@
 
 #include <cmocka.h>
 
-/* TEST_SEED, or else a fresh one. The first call prints it. */
+/* TEST_SEED, or else a fixed one in the short form and a fresh one in the long.
+ * The first call prints it. */
 uint64_t test_seed(void);
 
 /* Picks by TEST_FULL, which asks for the long form of each suite. */

@@ -17,8 +17,14 @@ def wait_until(condition, what, timeout_s=PATIENCE_S):
     return result
 
 
+def choose_seed():
+    """The short form is the same each time, so that it fails only for what a change has done."""
+    given = os.environ.get("TEST_SEED")
+    return int(given or (random.SystemRandom().getrandbits(32) if IS_FULL else 1))
+
+
 def seeded_random():
     """Returns a generator and prints its seed, which TEST_SEED replays."""
-    seed = int(os.environ.get("TEST_SEED") or random.SystemRandom().getrandbits(32))
+    seed = choose_seed()
     print(f"TEST_SEED={seed}")
     return random.Random(seed)
