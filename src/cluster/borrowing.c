@@ -160,11 +160,7 @@ static bool try_copy(struct lending *lending, struct partition_list partitions, 
     AUTO(round) round = {0};
     for (size_t i = 0; i < partitions.count; i++) {
         struct partition *partition = partitions.items[i];
-        if (out[i].version != NULL ||
-            (mode == COPY_ONLY ? partition_copy(partition, &out[i], err)
-                               : partition_freeze(partition, &out[i], err))) {
-            continue;
-        }
+        if (out[i].version != NULL || lending_copy_own(partition, mode, &out[i], err)) continue;
         if (err->code == ERR_NOT_FOUND) return false;
         ask_leader(&round, lending, partition, i);
     }
@@ -175,7 +171,8 @@ static bool try_copy(struct lending *lending, struct partition_list partitions, 
     }
     for (size_t i = 0; are_answered && i < partitions.count; i++) {
         if (out[i].version == NULL) {
-            return error_set(err, ERR_UNAVAILABLE, "a partition has no leader just now");
+            return error_set(err, ERR_UNAVAILABLE,
+                             "a partition has no leader just now, or waits for a checkpoint");
         }
     }
     return are_answered;

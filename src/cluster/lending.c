@@ -28,6 +28,15 @@ static void lend(struct lending *lending, const struct version *version) {
     if (blobs.count > 0) job_request_at(&lending->job, end_ms * 1000);
 }
 
+bool lending_copy_own(struct partition *partition, enum copy_mode mode, struct log_state *out,
+                      struct error *err) {
+    if (!partition_is_settled(partition)) {
+        return error_set(err, ERR_UNAVAILABLE, "the snapshot waits for a checkpoint");
+    }
+    return mode == COPY_ONLY ? partition_copy(partition, out, err)
+                             : partition_freeze(partition, out, err);
+}
+
 static void show_log(struct lending *lending, struct partition *partition, enum showing showing,
                      struct arena *arena, struct peer_logs_log *out) {
     struct footprint sum = partition_footprint(partition);
@@ -45,8 +54,8 @@ static void show_log(struct lending *lending, struct partition *partition, enum 
     if (showing == SHOW_SUMMARY) return;
     AUTO(log_state) copy = {0};
     struct error err;
-    out->is_led = showing == SHOW_FROZEN ? partition_freeze(partition, &copy, &err)
-                                         : partition_copy(partition, &copy, &err);
+    enum copy_mode mode = showing == SHOW_FROZEN ? COPY_AND_FREEZE : COPY_ONLY;
+    out->is_led = lending_copy_own(partition, mode, &copy, &err);
     if (!out->is_led) return;
     if (showing == SHOW_FROZEN) lend(lending, copy.version);
     AUTO(writer) state = {0};

@@ -13,6 +13,10 @@ struct loan {
     int64_t end_ms;
 };
 
+/* Of a log that this broker leads. Does not block. */
+MUST_USE bool lending_copy_own(struct partition *partition, enum copy_mode mode,
+                               struct log_state *out, struct error *err);
+
 MUST_USE bool lending_upload(struct lending *lending, struct blob_list blobs, struct bucket *bucket,
                              struct error *err);
 MUST_USE bool lending_read(struct blob_lender *lender, uint64_t id, enum spool_kind kind,

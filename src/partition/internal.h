@@ -15,7 +15,8 @@ struct partition {
     struct refcount refs;
     struct stored_log *log; /* Owned reference. Its mutex guards the fields below. */
     struct view published;
-    bool is_dropped; /* Or handed over. */
+    bool is_dropped;          /* Or handed over. */
+    uint64_t settling_ticket; /* See partition_is_settled. Fixed. */
     size_t compaction_hold_count;
     struct list watches;
     ARRAY(struct refusal) refusals; /* Oldest first. */

@@ -22,6 +22,10 @@ enum presence partition_presence(struct partition *partition) {
     return presence_locked(partition);
 }
 
+bool partition_is_settled(const struct partition *partition) {
+    return store_has_checkpointed(partition->log->store, partition->settling_ticket);
+}
+
 /* A producer that the log knows has had its retry accepted elsewhere. */
 static void forget_overcome_refusals_locked(struct partition *partition) {
     for (size_t i = partition->refusals.count; i-- > 0;) {

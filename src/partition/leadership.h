@@ -21,6 +21,10 @@ struct partition *partition_find(struct store *store, uint64_t log_id);
 
 enum presence partition_presence(struct partition *partition);
 
+/* False while a takeover would undo a compaction of a log that was handed over to a snapshot.
+ * A snapshot never changes, so show no copy of it until then. A checkpoint is on its way. */
+bool partition_is_settled(const struct partition *partition);
+
 /* Takes `state`, all of whose blobs are in the bucket, and leads from its end under `epoch`. Does
  * nothing unless the log is away. */
 void partition_adopt(struct partition *partition, struct log_state *state, int32_t epoch);

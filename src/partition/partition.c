@@ -25,10 +25,11 @@ static void count_producers_locked(struct partition *partition) {
     partition->producer_count = count;
 }
 
-static struct partition *partition_new(struct stored_log *log) {
+static struct partition *partition_new(struct stored_log *log, uint64_t settling_ticket) {
     struct partition *partition = MEM_NEW(struct partition);
     refcount_init(&partition->refs);
     partition->log = log;
+    partition->settling_ticket = settling_ticket;
     LOCK_SCOPE(&log->mutex);
     log->partition = partition;
     int32_t epoch = log_state_epoch(&log->state);
@@ -41,11 +42,11 @@ static struct partition *partition_new(struct stored_log *log) {
 }
 
 struct partition *partition_create(struct store *store) {
-    return partition_new(stored_log_create(store));
+    return partition_new(stored_log_create(store), 0);
 }
 
 struct partition *partition_install(struct store *store, struct log_state *state) {
-    return partition_new(stored_log_install(store, state));
+    return partition_new(stored_log_install(store, state), 0);
 }
 
 bool partition_open(struct store *store, uint64_t log_id, struct partition **out,
@@ -55,7 +56,7 @@ bool partition_open(struct store *store, uint64_t log_id, struct partition **out
         return error_set(err, ERR_DAMAGED, "log %" PRIu64 " is in neither checkpoint nor journal",
                          log_id);
     }
-    *out = partition_new(log);
+    *out = partition_new(log, 0);
     return true;
 }
 
@@ -398,15 +399,17 @@ bool partition_edit(struct partition *partition, const struct edit *edit, struct
 struct partition *partition_hand_over(struct partition *partition) {
     partition_expire_producers(partition, INT64_MAX);
     AUTO(view) retired = {0};
+    uint64_t settling_ticket = 0;
     {
         LOCK_SCOPE(&partition->log->mutex);
         CHECK(!partition->is_dropped);
         partition_roll_locked(partition);
+        settling_ticket = stored_log_secure_edits_locked(partition->log);
         partition->is_dropped = true;
         retired = partition_close_locked(partition);
     }
     refcount_add(&partition->log->refs);
-    return partition_new(partition->log);
+    return partition_new(partition->log, settling_ticket);
 }
 
 bool partition_copy(struct partition *partition, struct log_state *out, struct error *err) {

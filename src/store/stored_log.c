@@ -111,6 +111,9 @@ void stored_log_change_locked(struct stored_log *log, const struct change *chang
     uint64_t seq = journal_submit(store->journal, entry);
     mutex_unlock(&store->mutex);
 
+    if (change->kind == CHANGE_EDIT || change->kind == CHANGE_REPLACE) {
+        log->edit_ticket = ++store->checkpoint_ticket;
+    }
     if (owes_capture) capture_locked(log);
     if (!stored_log_apply(log, change, body, seq)) return;
     if (is_bulky && !blob_table_is_crowded(store->blobs)) {
@@ -118,6 +121,13 @@ void stored_log_change_locked(struct stored_log *log, const struct change *chang
     } else {
         job_request(&store->flush_job);
     }
+}
+
+uint64_t stored_log_secure_edits_locked(struct stored_log *log) {
+    struct store *store = log->store;
+    if (store->options.sharing == NULL || store_has_checkpointed(store, log->edit_ticket)) return 0;
+    store_request_checkpoint(store);
+    return log->edit_ticket;
 }
 
 /* It needs no record: a log that comes back is dropped again, since nothing binds it. */

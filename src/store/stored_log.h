@@ -16,6 +16,7 @@ struct stored_log {
     bool is_dropped;
     bool is_away, is_leaving;    /* See partition/leadership.h. */
     struct partition *partition; /* Borrowed: the one that serves it, if any. */
+    uint64_t edit_ticket;        /* Of a checkpoint that has its last edit or replacement. */
     /* Its state at the running checkpoint's cut; empty if dropped by then. */
     struct writer capture;
 
@@ -52,6 +53,10 @@ void stored_log_unref(struct stored_log *log);
  * it takes the lock. */
 void stored_log_change_locked(struct stored_log *log, const struct change *change,
                               struct chunk *body, struct log_entry *entry);
+
+/* In a cluster, only a checkpoint makes edits and replacements durable. Requests one if the log
+ * needs it, and returns a ticket for store_has_checkpointed. */
+uint64_t stored_log_secure_edits_locked(struct stored_log *log);
 
 void stored_log_drop_locked(struct stored_log *log);
 

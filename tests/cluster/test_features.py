@@ -89,8 +89,9 @@ def test_compaction_keeps_the_latest_of_each_key(shared):
     wait_until(lambda: read_values(shared, "c", COUNT) == latest, "compaction")
 
 
-def test_a_cut_of_what_compaction_has_removed_outlasts_a_takeover(new_cluster):
-    """A takeover undoes the compactions since the last checkpoint."""
+@pytest.fixture
+def compacted(new_cluster):
+    """A takeover would undo this compaction, which no checkpoint has followed."""
     cluster = new_cluster(1, {"log.cleaner.backoff.ms": 100})
     config = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
     create_topic(cluster, "c", 1, config)
@@ -99,12 +100,34 @@ def test_a_cut_of_what_compaction_has_removed_outlasts_a_takeover(new_cluster):
         producer.produce("c", value, "key")
         assert producer.flush(PATIENCE_S) == 0
     wait_until(lambda: read_values(cluster, "c", 1) == {0: [b"latest"]}, "compaction")
-    cluster.call("POST", "/v1/topics/c/cut", {"partition": 0, "first_offset": 0, "last_offset": 0})
+    return cluster
+
+
+def take_over_without_a_cleaner(cluster):
     (broker,) = cluster.brokers
     lose(broker)
     broker.settings["log.cleaner.enable"] = False
     broker.start()
-    assert read_values(cluster, "c", 1) == {0: [b"latest"]}
+
+
+def test_a_cut_of_what_compaction_has_removed_outlasts_a_takeover(compacted):
+    cut = {"partition": 0, "first_offset": 0, "last_offset": 0}
+    compacted.call("POST", "/v1/topics/c/cut", cut)
+    take_over_without_a_cleaner(compacted)
+    assert read_values(compacted, "c", 1) == {0: [b"latest"]}
+
+
+def test_the_snapshot_of_a_deleted_topic_reads_the_same_after_a_takeover(compacted):
+    compacted.call("DELETE", "/v1/topics/c")
+    (snapshot,) = compacted.call("GET", "/v1/snapshots")["items"]
+
+    def read_fork(name):
+        compacted.call("POST", "/v1/topics/c/fork", {"name": name, "snapshot": snapshot["name"]})
+        return read_values(compacted, name, 1)
+
+    assert read_fork("before") == {0: [b"latest"]}
+    take_over_without_a_cleaner(compacted)
+    assert read_fork("after") == {0: [b"latest"]}
 
 
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])

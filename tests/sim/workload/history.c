@@ -129,7 +129,7 @@ static void copy_from_leader(struct task *task) {
 
 /* False if its leader is out of reach. */
 static bool get_view(struct actor *actor, struct partition *partition, struct view *out) {
-    if (!partition_bounds(partition).is_away) {
+    if (!partition_bounds(partition).is_away && partition_is_settled(partition)) {
         *out = partition_view(partition);
         return true;
     }
