@@ -59,6 +59,7 @@ static void pause_broker(const struct blow *blow) {
     blow->member->paused_until_ms = blow->end_ms;
     blow->member->is_clock_paused = chance(blow, 50);
     blow->world->has_clock_jumped |= blow->member->is_clock_paused;
+    blow->world->has_lease_misled |= blow->member->is_clock_paused;
     blow->world->outcome.cluster.pauses++;
 }
 
@@ -84,6 +85,7 @@ static void jump_clock(const struct blow *blow) {
 
 static void jump_etcd_clock(const struct blow *blow) {
     etcd_store_expire_leases(&blow->world->etcd->store);
+    blow->world->has_lease_misled = true;
     blow->world->outcome.cluster.early_expiries++;
 }
 

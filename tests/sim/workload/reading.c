@@ -16,6 +16,13 @@ struct scan {
     struct fetch_response_partition *answer;
 };
 
+/* A fetch does not wait for etcd. So a fenced broker that takes its lease to be running shows the
+ * log as it was. */
+static bool may_be_stale(const struct scan *scan) {
+    const struct world *world = scan->actor->world;
+    return world->has_lease_misled && machine_is_fenced(world, scan->actor->connection->machine);
+}
+
 static void skip_to(const struct scan *scan, int64_t offset) {
     struct cursor *cursor = scan->cursor;
     struct world *world = scan->actor->world;
@@ -79,7 +86,7 @@ static void check_record(const struct scan *scan, const struct batch_header *hea
     if (!world->plan.is_cluster) compaction_check_record(scan->actor, known);
     const struct slot *slot = ledger_slot(partition, record->offset);
     uint64_t gone_at = world->plan.is_cluster ? slot->cut_at : slot->gone_at;
-    EXPECT(world, gone_at == 0 || gone_at > scan->actor->sent_at,
+    EXPECT(world, gone_at == 0 || gone_at > scan->actor->sent_at || may_be_stale(scan),
            "the record that was cut from %s at %" PRId64 " is back", partition->name,
            record->offset);
     if (known->txn == NULL || scan->isolation == READ_UNCOMMITTED) return;
@@ -145,9 +152,7 @@ static bool check_answer(const struct scan *scan) {
         return false;
     }
     if (!topic_accepts(scan->actor, partition->topic, "Fetch", answer->error_code)) return false;
-    /* A fetch does not wait for etcd, so a fenced broker shows the log as it was. */
-    if (machine_is_fenced(world, scan->actor->connection->machine))
-        cursor->start_min = cursor->end_min = 0;
+    if (may_be_stale(scan)) cursor->start_min = cursor->end_min = 0;
     check_bounds(world, cursor, answer->log_start_offset, answer->high_watermark);
     struct error err;
     struct batch_header header;

@@ -61,7 +61,8 @@ struct world {
     bool has_had_bucket_faults;
     bool is_damaged; /* A stored byte was changed on purpose. */
     bool has_clock_jumped;
-    int64_t wall_ms_max; /* Before the latest jump. */
+    bool has_lease_misled; /* One may have ended before its holder's clock said so. */
+    int64_t wall_ms_max;   /* Before the latest jump. */
 
     /* Logical time, in the fields that end in `_at`. It orders requests and replies, so that a
      * reply is only held to what was known when its request was sent. */
