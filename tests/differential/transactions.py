@@ -92,7 +92,10 @@ class Transactions(Reading, Offsets):
             self.add(producer, [(topic, [index])])
         due = producer.sequences[topic.name, index]
         header = (fields["producer_id"], fields["producer_epoch"], self.mostly(due, 0, due + 1))
-        batch = self.batch(producer=header, flags=self.mostly(records.TRANSACTIONAL, 0, odds=0.02))
+        flags = self.mostly(records.TRANSACTIONAL, 0, odds=0.02)
+        if not flags:  # Kafka would store a forged epoch, and then refuse its own markers for ever.
+            header = (producer.id, min(header[1], producer.epoch), header[2])
+        batch = self.batch(producer=header, flags=flags)
         name = self.mostly(fields["transactional_id"], None, odds=0.01)
         version = self.version_for(producer, "Produce")
         result = self.produce_one(version, topic, index, batch, transactional_id=name)

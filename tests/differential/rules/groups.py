@@ -213,22 +213,29 @@ def _(d):
     parts_states=True,
 )
 def _(d):
-    """The group began with a commit that stored nothing, and has just admitted a member."""
+    """The group began with a commit that stored nothing, and has just admitted or named a member."""
     join = d.exchange.previous
     if join.api != "JoinGroup" or not join.kafka or d.holders[1][0]["group_state"] != "Dead":
         return False
     commits = (each for each in join.earlier() if each.api == "OffsetCommit")
     had_commit = any(each.request["group_id"] == join.request["group_id"] for each in commits)
-    return had_commit and join.kafka["error_code"] == Error.NONE
+    return had_commit and join.kafka["error_code"] in (Error.NONE, Error.MEMBER_ID_REQUIRED)
 
 
-def _had_commit_that_stored_nothing(exchange, group):
+def _had_commit_that_stored_nothing(exchange, group, api="OffsetCommit"):
     return any(
-        each.api == "OffsetCommit"
+        each.api == api
         and each.request["group_id"] == group
         and all(p["error_code"] for t in each.kafka["topics"] for p in t["partitions"])
         for each in exchange.earlier()
     )
+
+
+@rule("hidden-group", "DescribeGroups.groups.group_state", parts_states=True)
+def _(d):
+    is_hidden = (d.kafka, d.varve) == ("Dead", "Empty")
+    group = d.holders[1][0]["group_id"]
+    return is_hidden and _had_commit_that_stored_nothing(d.exchange, group, "TxnOffsetCommit")
 
 
 @rule("refused-commit", "DescribeGroups.groups.group_state", parts_states=True)

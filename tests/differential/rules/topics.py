@@ -96,6 +96,15 @@ def _(d):
     return sorted(set(keys(d.kafka))) == sorted(keys(d.varve))
 
 
+@rule("repeated-resource", "DeleteTopics.responses")
+def _(d):
+    def blanks(results):
+        return [each for each in results if each["name"] is None and each["topic_id"].int == 0]
+
+    extra_count = len(d.kafka) - len(d.varve)
+    return len(blanks(d.varve)) == 1 and len(blanks(d.kafka)) == 1 + extra_count > 1
+
+
 @rule("own-errors", "DescribeConfigs.results.error_code")
 def _(d):
     kinds = {each["resource_type"] for each in d.exchange.request["resources"]}
