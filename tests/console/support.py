@@ -10,6 +10,12 @@ from tools.brokers import LOOPBACK
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 
+_FOLLOW = """(url) => new Promise((done) => {
+    if (new URL(url).href === location.href) return done();
+    addEventListener("hashchange", () => done(), { once: true });
+    location.href = url;
+})"""
+
 
 class Console:
     """`faults` gathers uncaught errors, breaches of the security policy, alerts, and requests to
@@ -43,7 +49,12 @@ class Console:
             self.faults.append(f"request to {request.url}")
 
     def open(self, route):
-        self.page.goto(f"{self.origin}/#{route}")
+        """The address changes a moment before the view, which closes any dialog."""
+        url = f"{self.origin}/#{route}"
+        if self.page.url != url and self.page.url.startswith(f"{self.origin}/#"):
+            self.page.evaluate(_FOLLOW, url)
+        else:
+            self.page.goto(url)
 
     def press(self, *keys):
         for key in keys:

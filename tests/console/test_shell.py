@@ -87,6 +87,20 @@ def test_a_record_is_reached_with_the_keyboard_alone(console, raw):
     expect(console.dialog).to_contain_text("Keyboard shortcuts")
 
 
+def test_a_key_right_after_a_jump_acts_on_the_new_page(console):
+    console.open("/groups")
+    expect(console.main).to_contain_text("No groups")
+    console.page.evaluate(
+        """() => [..."gt?"].forEach((key) =>
+            document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })))"""
+    )
+    expect(console.main).to_contain_text("No topics")
+    assert "Keyboard shortcuts" in "".join(console.page.locator("dialog[open]").all_inner_texts())
+    console.press("Escape")
+    console.page.go_back()
+    expect(console.main).to_contain_text("No groups")
+
+
 def test_the_theme_follows_the_system_until_it_is_switched(console):
     root = console.page.locator("html")
     console.open("/groups")

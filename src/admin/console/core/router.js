@@ -11,8 +11,11 @@ export function withQuery(base, values = {}) {
   return given.length > 0 ? `${base}?${new URLSearchParams(given)}` : base;
 }
 
+/** Shows the view at once. The browser's own event could come after the next key. */
 export function go(hash) {
-  location.hash = hash;
+  if (new URL(hash, location.href).href === location.href) return;
+  history.pushState(null, "", hash);
+  reload();
 }
 
 /** Begins the current view again, after a change that all of it must show. */
