@@ -213,7 +213,7 @@ def _(d):
     parts_states=True,
 )
 def _(d):
-    """The group began with a commit that stored nothing, and has just admitted or named a member."""
+    """The group began with a commit that stored nothing, and a member has just come to it."""
     join = d.exchange.previous
     if join.api != "JoinGroup" or not join.kafka or d.holders[1][0]["group_state"] != "Dead":
         return False
