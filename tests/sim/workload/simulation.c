@@ -53,15 +53,16 @@ static void kill_slow_broker(struct world *world) {
     sim_host_crash(world->sim);
 }
 
-static int64_t stop_wait_ms(const struct world *world) {
-    bool may_miss_bucket =
-        world->bucket != NULL && (world->has_had_bucket_faults || world->sim->has_crashed);
-    return STOP_WAIT_MS + (may_miss_bucket ? LAST_POINT_WAIT_MS : 0);
+/* Ask this after the first wait, during which the power may be cut. */
+static bool may_miss_bucket(const struct world *world) {
+    return world->bucket != NULL && (world->has_had_bucket_faults || world->sim->has_crashed);
 }
 
 #define AWAIT_STOP(world, condition)                                                               \
     do {                                                                                           \
-        if (!SIM_RUN_WITHIN((world)->sim, stop_wait_ms(world), condition))                         \
+        if (!SIM_RUN_WITHIN((world)->sim, STOP_WAIT_MS, condition) &&                              \
+            !(may_miss_bucket(world) &&                                                            \
+              SIM_RUN_WITHIN((world)->sim, LAST_POINT_WAIT_MS, condition)))                        \
             kill_slow_broker(world);                                                               \
         SIM_RUN_UNTIL((world)->sim, condition);                                                    \
     } while (0)
