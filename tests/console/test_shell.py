@@ -87,12 +87,21 @@ def test_a_record_is_reached_with_the_keyboard_alone(console, raw):
     expect(console.dialog).to_contain_text("Keyboard shortcuts")
 
 
-def test_a_key_right_after_a_jump_acts_on_the_new_page(console):
+@pytest.mark.parametrize(
+    "jump",
+    ["""press("g"); press("t")""", """document.querySelector('a[href="#/topics"]').click()"""],
+    ids=["keys", "link"],
+)
+def test_a_key_right_after_a_jump_acts_on_the_new_page(console, jump):
     console.open("/groups")
     expect(console.main).to_contain_text("No groups")
     console.page.evaluate(
-        """() => [..."gt?"].forEach((key) =>
-            document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })))"""
+        f"""() => {{
+            const press = (key) =>
+                document.body.dispatchEvent(new KeyboardEvent("keydown", {{ key, bubbles: true }}));
+            {jump};
+            press("?");
+        }}"""
     )
     expect(console.main).to_contain_text("No topics")
     assert "Keyboard shortcuts" in "".join(console.page.locator("dialog[open]").all_inner_texts())

@@ -1,7 +1,7 @@
 // Starts the console: finds out who the user is, asks for a login if need be, and follows the routes.
 import * as api from "./core/api.js";
 import { h, replace } from "./core/dom.js";
-import { enter, leave } from "./core/router.js";
+import { enter, followLink, leave } from "./core/router.js";
 import { startSampling } from "./core/stats.js";
 import { aclsPage } from "./pages/access/acls.js";
 import { quotasPage } from "./pages/access/quotas.js";
@@ -72,6 +72,7 @@ function startSession(caller) {
 
   replace(document.body, frame.element, toasts);
   addEventListener("hashchange", follow, { signal });
+  addEventListener("click", followLink, { signal });
   api.connection.addEventListener(
     "login_required",
     () => end("The broker no longer accepts your login."),

@@ -18,6 +18,15 @@ export function go(hash) {
   reload();
 }
 
+/** Does the same for a plain click on a link to a view. */
+export function followLink(event) {
+  const link = event.target.closest?.('a[href^="#/"]');
+  const wantsElsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+  if (!link || wantsElsewhere || event.button !== 0 || event.defaultPrevented) return;
+  event.preventDefault();
+  go(link.hash);
+}
+
 /** Begins the current view again, after a change that all of it must show. */
 export function reload() {
   dispatchEvent(new Event("hashchange"));
