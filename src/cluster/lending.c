@@ -33,8 +33,7 @@ bool lending_copy_own(struct partition *partition, enum copy_mode mode, struct l
     if (!partition_is_settled(partition)) {
         return error_set(err, ERR_UNAVAILABLE, "the snapshot waits for a checkpoint");
     }
-    return mode == COPY_ONLY ? partition_copy(partition, out, err)
-                             : partition_freeze(partition, out, err);
+    return partition_copy(partition, mode, out, err);
 }
 
 static void show_log(struct lending *lending, struct partition *partition, enum showing showing,

@@ -131,7 +131,9 @@ bool purge_move_off(struct removal *removal, struct error *err) {
     ARRAY_EACH(relative, &removal->relatives) {
         partition_hold_compaction(relative->partition);
         relative->holds_compaction = true;
-        if (!partition_freeze(relative->partition, &relative->draft, err)) return fail_deleted(err);
+        if (!partition_copy(relative->partition, COPY_AND_FREEZE, &relative->draft, err)) {
+            return fail_deleted(err);
+        }
         if (!draft_find_blobs(&relative->draft, relative->offsets, relative->shared_end, &move->ids,
                               err)) {
             return false;

@@ -18,10 +18,7 @@ static bool copy(struct reach *reach, struct partition_list partitions, enum cop
                  struct drafts *out, struct error *err) {
     ARRAY_EACH(partition, &partitions) {
         struct log_state draft;
-        if (mode == COPY_ONLY ? !partition_copy(*partition, &draft, err)
-                              : !partition_freeze(*partition, &draft, err)) {
-            return false;
-        }
+        if (!partition_copy(*partition, mode, &draft, err)) return false;
         *ARRAY_PUSH(out) = draft;
     }
     return true;

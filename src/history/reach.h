@@ -15,15 +15,12 @@ struct drafts {
 
 void drafts_cleanup(struct drafts *drafts);
 
-enum copy_mode { COPY_ONLY, COPY_AND_FREEZE };
-
 struct reach {
     const struct reach_functions *functions;
 };
 
 struct reach_functions {
-    /* Adds a draft of each, as partition_copy or partition_freeze gives it. ERR_NOT_FOUND if one is
-     * dropped. */
+    /* Adds a draft of each, as partition_copy gives it. ERR_NOT_FOUND if one is dropped. */
     bool (*copy)(struct reach *reach, struct partition_list partitions, enum copy_mode mode,
                  struct drafts *out, struct error *err);
 

@@ -1,4 +1,4 @@
-/* Reshapes a copy of a log (partition_freeze) that no one else sees. What stays is left where it
+/* Reshapes a frozen partition_copy of a log, which no one else sees. What stays is left where it
  * is, and only batches that change are written, to small new blobs, which are synced. The result is
  * for partition_replace or partition_install. These block. After a failure, discard the draft.
  *

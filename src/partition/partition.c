@@ -412,17 +412,11 @@ struct partition *partition_hand_over(struct partition *partition) {
     return partition_new(partition->log, settling_ticket);
 }
 
-bool partition_copy(struct partition *partition, struct log_state *out, struct error *err) {
+bool partition_copy(struct partition *partition, enum copy_mode mode, struct log_state *out,
+                    struct error *err) {
     LOCK_SCOPE(&partition->log->mutex);
     if (!check_live_locked(partition, err)) return false;
-    *out = log_state_copy(&partition->log->state);
-    return true;
-}
-
-bool partition_freeze(struct partition *partition, struct log_state *out, struct error *err) {
-    LOCK_SCOPE(&partition->log->mutex);
-    if (!check_live_locked(partition, err)) return false;
-    partition_roll_locked(partition);
+    if (mode == COPY_AND_FREEZE) partition_roll_locked(partition);
     *out = log_state_copy(&partition->log->state);
     return true;
 }

@@ -22,7 +22,7 @@ struct partition_list {
 struct partition *partition_create(struct store *store);
 
 /* The same, but it begins with the records of `state`, which it takes. That comes of
- * partition_freeze, maybe by way of a draft. */
+ * a frozen partition_copy, maybe by way of a draft. */
 struct partition *partition_install(struct store *store, struct log_state *state);
 
 /* A recovered log, before store_start. ERR_DAMAGED if the store does not have it. */
@@ -114,11 +114,12 @@ void partition_roll(struct partition *partition, int64_t wall_ms);
 MUST_USE bool partition_edit(struct partition *partition, const struct edit *edit,
                              struct task *durable, struct error *err);
 
-/* Both give the accepted state, as by log_state_copy, and fail if the log is dropped or away. A
- * freeze first ends the active blob, so that other logs can share all that the copy holds. */
-MUST_USE bool partition_copy(struct partition *partition, struct log_state *out, struct error *err);
-MUST_USE bool partition_freeze(struct partition *partition, struct log_state *out,
-                               struct error *err);
+/* A freeze first ends the active blob, so that other logs can share all that the copy holds. */
+enum copy_mode { COPY_ONLY, COPY_AND_FREEZE };
+
+/* Gives the accepted state, as by log_state_copy. Fails if the log is dropped or away. */
+MUST_USE bool partition_copy(struct partition *partition, enum copy_mode mode,
+                             struct log_state *out, struct error *err);
 
 /* Between these two, the edits of compactions are refused. Holds may overlap. */
 void partition_hold_compaction(struct partition *partition);

@@ -87,7 +87,7 @@ static void check_install_after_trim(struct tier_rig *rig) {
     struct partition *source = tier_rig_partition(rig, "t");
     AUTO(log_content) before = history_rig_read(rig, source);
     struct log_state draft;
-    assert_ok(partition_freeze(source, &draft, &err));
+    assert_ok(partition_copy(source, COPY_AND_FREEZE, &draft, &err));
     require(partition_trim(source, draft.offsets.end, NULL) == KAFKA_NONE);
     struct partition *copy = partition_install(partition_store(source), &draft);
     struct sim_signal done;

@@ -5,7 +5,7 @@
 
 static bool cut_now(struct cut *cut, struct error *err) {
     AUTO(log_state) draft = {0};
-    if (!partition_freeze(cut->partition, &draft, err)) return false;
+    if (!partition_copy(cut->partition, COPY_AND_FREEZE, &draft, err)) return false;
     AUTO(view) view = log_state_view(&draft);
     struct offset_range offsets = {MAX(cut->offsets.start, view.bounds.start), cut->offsets.end};
     if (offsets.start >= offsets.end) return true;
@@ -18,7 +18,7 @@ static bool cut_now(struct cut *cut, struct error *err) {
         return false;
     }
     AUTO(log_state) current = {0};
-    if (!partition_copy(cut->partition, &current, err)) return false;
+    if (!partition_copy(cut->partition, COPY_ONLY, &current, err)) return false;
     if (version_compaction(current.version).cut_count !=
         version_compaction(draft.version).cut_count) {
         return error_set(err, ERR_CONFLICT, "another cut came between");
