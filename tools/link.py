@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+from collections.abc import Iterator
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 from tools.brokers import LOOPBACK
@@ -35,6 +36,10 @@ class Link(ThreadingTCPServer):
     def mend(self) -> None:
         self.whole.set()
 
+    def read_client(self, client: socket.socket) -> Iterator[bytes]:
+        """Yields what to pass on. A subclass may look into it, or hold it back."""
+        return _chunks(client)
+
     def __enter__(self) -> "Link":
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
         return self
@@ -43,6 +48,11 @@ class Link(ThreadingTCPServer):
         self.mend()
         self.shutdown()
         self.server_close()
+
+
+def _chunks(source: socket.socket) -> Iterator[bytes]:
+    while data := source.recv(1 << 16):
+        yield data
 
 
 class _Handler(BaseRequestHandler):
@@ -57,15 +67,16 @@ class _Handler(BaseRequestHandler):
     def handle(self) -> None:
         address = (LOOPBACK, self.server.far_port)
         with contextlib.suppress(OSError), socket.create_connection(address) as far:
-            back = threading.Thread(target=self._pass, args=(far, self.request), daemon=True)
+            replies = _chunks(far)
+            back = threading.Thread(target=self._pass, args=(replies, self.request), daemon=True)
             back.start()
-            self._pass(self.request, far)
+            self._pass(self.server.read_client(self.request), far)
             back.join()
 
-    def _pass(self, source: socket.socket, target: socket.socket) -> None:
+    def _pass(self, source: Iterator[bytes], target: socket.socket) -> None:
         with contextlib.suppress(OSError):
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 16):
+            for data in source:
                 self.server.whole.wait()
                 target.sendall(data)
         with contextlib.suppress(OSError):

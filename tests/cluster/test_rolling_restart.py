@@ -1,7 +1,5 @@
 """Every client of the matrix, and Kafka Streams, while three brokers restart one after another."""
 
-import re
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -12,17 +10,11 @@ import pytest
 from tests.clients.drivers import DRIVERS
 from tests.clients.support import IS_FULL, seeded_random, wait_until
 from tests.cluster.support import create_topic
+from tests.cluster.support.reruns import consume
 from tests.ecosystem import jvm
 from tests.ecosystem.test_streams import PARTITIONS, Auditor, Shop, await_results
 
 PARTITION_COUNT = 3
-# What several clients leave to their caller to retry, when a broker goes amid a call.
-BROKER_WENT = re.compile(
-    rb"not.?coordinat|not the correct coordinator"
-    rb"|load in progress|still loading offsets"
-    rb"|\bEOF$|closed (network )?connection|connection re(set|fused)|ECONNREFUSED|broken pipe",
-    re.IGNORECASE | re.MULTILINE,
-)
 
 pytestmark = pytest.mark.timeout(900)  # The first test of a driver downloads and builds it.
 
@@ -33,18 +25,6 @@ def record_count(cluster, topic):
     except OSError:
         return None
     return sum(each["end_offset"] for each in partitions)
-
-
-def consume(driver, cluster, topic, group, count, is_over):
-    """A run that begins after the last restart has no excuse."""
-    while not is_over.is_set():
-        try:
-            return driver.consume(cluster, topic, group, count)
-        except subprocess.CalledProcessError as failure:
-            if not BROKER_WENT.search(failure.stderr):
-                raise
-        group += "+"  # A new one, which has neither offsets nor a member that never left.
-    return driver.consume(cluster, topic, group, count)
 
 
 @pytest.fixture(scope="module")

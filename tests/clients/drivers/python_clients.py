@@ -38,6 +38,8 @@ def confluent_consume(bootstrap, topic, group, count):
 
     settings = {"group.id": group, "auto.offset.reset": "earliest", "check.crcs": True}
     settings["metadata.recovery.strategy"] = "none"  # As in support/confluent.py.
+    # If a broker goes amid the Metadata that comes before a join, only this timer asks again.
+    settings["topic.metadata.refresh.interval.ms"] = 1000
     consumer = Consumer({"bootstrap.servers": bootstrap, **settings})
     consumer.subscribe([topic])
     for _ in range(int(count)):
@@ -59,10 +61,16 @@ def kafka_python_produce(bootstrap, topic, codec):
 
 
 def kafka_python_consume(bootstrap, topic, group, count):
-    from kafka import KafkaConsumer
+    from kafka import KafkaConsumer, errors
 
     settings = {"group_id": group, "auto_offset_reset": "earliest"}
-    consumer = KafkaConsumer(topic, bootstrap_servers=bootstrap, **settings)
+    consumer = KafkaConsumer(bootstrap_servers=bootstrap, **settings)
+    # Without metadata it joins twice, and gets no partitions if the second SyncGroup is cut off.
+    partitions = None
+    while partitions is None:
+        with contextlib.suppress(errors.KafkaConnectionError):
+            partitions = consumer.partitions_for_topic(topic)
+    consumer.subscribe([topic])
     for _ in range(int(count)):
         message = next(consumer)
         print_record(message.partition, message.key, message.value, message.headers)

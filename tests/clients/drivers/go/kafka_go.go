@@ -2,10 +2,24 @@ package main
 
 import (
 	"context"
+	"log"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 )
+
+// A write fails at once, with no retry, if the first request for metadata has failed.
+func kafkaGoAwaitMetadata(writer *kafka.Writer) {
+	client := kafka.Client{Addr: writer.Addr, Transport: writer.Transport}
+	for {
+		_, err := client.Metadata(context.Background(), &kafka.MetadataRequest{})
+		if err == nil {
+			return
+		}
+		log.Print(err)
+		time.Sleep(100 * time.Millisecond)
+	}
+}
 
 func kafkaGoProduce(bootstrap, topic, codec string, records []record) {
 	writer := &kafka.Writer{
@@ -26,6 +40,7 @@ func kafkaGoProduce(bootstrap, topic, codec string, records []record) {
 		}
 		messages = append(messages, message)
 	}
+	kafkaGoAwaitMetadata(writer)
 	check(writer.WriteMessages(context.Background(), messages...))
 	check(writer.Close())
 }

@@ -54,4 +54,6 @@ async function consume(kafka, topic, groupId, count) {
 const [command, bootstrap, ...rest] = process.argv.slice(2);
 const logCreator = () => (entry) => console.error(entry.log);
 const kafka = new Kafka({ brokers: bootstrap.split(","), logLevel: logLevel.WARN, logCreator });
-({ produce, consume })[command](kafka, ...rest);
+// After a broker's restart kafkajs can leave a connection open, which would keep Node running.
+const exit = () => process.stdout.write("", () => process.exit());
+({ produce, consume })[command](kafka, ...rest).then(exit);
