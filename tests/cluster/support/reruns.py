@@ -6,7 +6,8 @@ import subprocess
 _BROKER_WENT = re.compile(
     rb"not.?coordinat|not the correct coordinator"
     rb"|load in progress|still loading offsets"
-    rb"|\bEOF$|closed (network )?connection|connection re(set|fused)|ECONNREFUSED|broken pipe",
+    rb"|\bEOF$|closed (network )?connection|connection re(set|fused)|ECONNREFUSED|broken pipe"
+    rb"|broker not connected",
     re.IGNORECASE | re.MULTILINE,
 )
 
