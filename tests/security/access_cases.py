@@ -4,13 +4,14 @@ import dataclasses
 import uuid
 from collections.abc import Callable
 
-from tests.clients.support.batches import batch
+from tests.clients.support.batches import batch, now_ms
 from tests.security.access_rig import CLUSTER, Op, Pattern, Resource, acl, acl_filter
 
 TOPIC, GROUP, TXN = Resource.TOPIC, Resource.GROUP, Resource.TXN
 OPEN_APIS = {"ApiVersions", "DescribeCluster", "SaslHandshake", "SaslAuthenticate"}
 _NO_PRODUCER = {"producer_id": 1 << 50, "producer_epoch": 0}
 _TOPIC_CONFIG = 2
+_TIME = now_ms()  # Kafka checks retention once, soon after its start, whatever the interval.
 
 
 @dataclasses.dataclass
@@ -41,12 +42,12 @@ class Case:
 
 
 def _produce(n):
-    data = n.topics(partition_data=[{"index": 0, "records": batch([b"v"], timestamp=1)}])
+    data = n.topics(partition_data=[{"index": 0, "records": batch([b"v"], timestamp=_TIME)}])
     return {"acks": -1, "timeout_ms": 60_000, "topic_data": data}
 
 
 def _produce_in_txn(n):
-    records = batch([b"v"], timestamp=1, producer=(*_NO_PRODUCER.values(), 0), attributes=0x10)
+    records = batch([b"v"], timestamp=_TIME, producer=(*_NO_PRODUCER.values(), 0), attributes=0x10)
     data = n.topics(partition_data=[{"index": 0, "records": records}])
     return {"transactional_id": n.txn, "acks": -1, "timeout_ms": 60_000, "topic_data": data}
 

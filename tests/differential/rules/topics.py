@@ -56,6 +56,13 @@ def _(d):
     return d.varve == Error.INVALID_CONFIG and keys.count(blamed) > 1
 
 
+@rule("not-a-number", "CreateTopics.topics.error_code", *_ALTER_ERRORS, parts_states=True)
+def _(d):
+    message = d.holders[-1][1].get("error_message") or ""
+    is_refused = (d.kafka, d.varve) == (Error.NONE, Error.INVALID_CONFIG)
+    return is_refused and message.startswith('min.cleanable.dirty.ratio cannot be "NaN"')
+
+
 @rule("config-defaults", _CONFIG + "config_source", "CreateTopics.topics.configs.config_source")
 def _(d):
     is_made_up = (d.kafka, d.varve) == (_FROM_CLUSTER, _FROM_DEFAULT)
