@@ -17,6 +17,7 @@ struct partition {
     struct view published;
     bool is_dropped;          /* Or handed over. */
     uint64_t settling_ticket; /* See partition_is_settled. Fixed. */
+    bool has_appended;        /* In this run of the broker. */
     size_t compaction_hold_count;
     struct list watches;
     ARRAY(struct refusal) refusals; /* Oldest first. */

@@ -278,7 +278,12 @@ static void place_and_accept_locked(struct partition *partition, const struct ap
     } else {
         change->blob = state->active.blob;
         change->index_choice = extent_choose_index(&state->active, &state->tip, change->wall_ms);
+        /* A read begins at an index entry, and a start does not check what the file still holds. */
+        if (!partition->has_appended && state->active.end_pos > BLOB_HEADER_BYTES) {
+            change->index_choice = INDEX_ADD;
+        }
     }
+    partition->has_appended = true;
     accept_locked(partition, change, append->batch, durable);
 }
 

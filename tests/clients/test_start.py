@@ -223,18 +223,20 @@ def test_a_missing_blob_is_refused(filled):
 @pytest.mark.parametrize("kept_bytes", [0, -10], ids=["emptied", "cut-short"])
 def test_a_shortened_blob_does_not_take_new_records_with_it(filled, kept_bytes, ending):
     """A start reads no blob, so it goes on. An empty file is how one gives up a missing blob."""
+    with Connection(filled) as raw:  # So small that no index entry is due after it.
+        raw.append("events", [b"last old record"])
     filled.stop()
     file = file_holding(filled.data_dir / "blobs", VALUES[19])
     file.write_bytes(file.read_bytes()[:kept_bytes])
     filled.start()
     with Connection(filled) as raw:
-        assert raw.append("events", [b"new record"]) == 20
+        assert raw.append("events", [b"new record"]) == 21
     getattr(filled, ending)()
     filled.start()
     filled.restart()
     with Connection(filled) as raw:
-        assert Error(raw.fetch("events", 19).error_code) in READ_ERRORS
-        result = raw.fetch("events", 20)
+        assert Error(raw.fetch("events", 20).error_code) in READ_ERRORS
+        result = raw.fetch("events", 21)
         assert Error(result.error_code) == Error.NONE
         assert b"new record" in result.records
 
